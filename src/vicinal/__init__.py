@@ -1,0 +1,28 @@
+"""Classify observations that resemble their neighbours.
+
+Names load on first use, since scikit-learn alone takes longer to import than a small scene takes to map.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "CARClassifier": "vicinal.estimators.car",
+    "EquicorrelatedClassifier": "vicinal.estimators.equicorrelated",
+    "InputError": "vicinal.errors",
+    "VicinalWarning": "vicinal.errors",
+    "load": "vicinal.jobs.persistence",
+    "map_image": "vicinal.jobs.map",
+    "save": "vicinal.jobs.persistence",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Held-out accuracy, calibration and areas."""

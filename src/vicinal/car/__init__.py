@@ -1,0 +1,1 @@
+"""Conditional autoregressive observations on a graph (Ducinskas and Dreiziene)."""

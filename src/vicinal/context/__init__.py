@@ -1,0 +1,1 @@
+"""One tile's spatial context."""

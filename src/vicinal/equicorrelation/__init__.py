@@ -1,0 +1,1 @@
+"""Equicorrelated blocks of observations (Leiva and Roy)."""

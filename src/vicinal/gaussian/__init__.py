@@ -1,0 +1,1 @@
+"""Class densities, the compiled kernel, decisions and exact error rates."""

@@ -1,0 +1,1 @@
+"""Rasters, vectors, tables, graphs and the model file, to arrays and back."""

@@ -1,0 +1,1 @@
+"""Whole jobs (map, classify, assess, simulate) and their results."""
