@@ -1,0 +1,82 @@
+"""The `vicinal` command: choose a subcommand, run it, and turn every expected failure into one line."""
+
+import re
+import signal
+import sys
+import warnings
+from argparse import Action, ArgumentParser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, NoReturn
+
+from vicinal.errors import InputError
+
+# Modules of this package, each with add_parser(subparsers) and run(args).
+COMMANDS: list[str] = [
+]
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Before Python 3.14, argparse takes a value such as -3.4e38 for an option.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see '{self.prog} --help'.")
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"vicinal {version('vicinal')}")
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="vicinal",
+        description="Classify observations that resemble their neighbours, and say how often the result is wrong.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        import_module(f"vicinal.cli.{name}").add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0, or 2 if the input is at fault, 1 if the system is (a full disk, say) and 130 if interrupted."""
+    try:
+        args = build_parser().parse_args(argv)
+        with warnings.catch_warnings(action="ignore"), _termination_as_interrupt():
+            from vicinal.cli.compiling import announce_compiling
+
+            with announce_compiling():
+                import_module(f"vicinal.cli.{args.command}").run(args)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(f"{error}. The output folder is as it was.", 1)
+    except MemoryError:
+        return _fail("Out of memory. The output folder is as it was.", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("vicinal: error:", *message.splitlines(), file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Let `kill` and batch schedulers stop a run as Ctrl-C does, so that it removes its unfinished files."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
