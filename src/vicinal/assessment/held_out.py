@@ -1,0 +1,110 @@
+"""What held-out predictions say about the error on new groups."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.assessment.confusion import confusion_matrix, ratio
+from vicinal.assessment.interval import error_interval
+
+RELIABILITY_BINS = 10
+SMALLEST_PROBABILITY = 1e-15  # keeps the log loss finite
+SUSPECT_PROBABILITY = 0.8  # a group looks mislabelled when one other class has this mean probability
+
+
+class Reliability(NamedTuple):
+    """Rows binned by the probability of their predicted class; empty bins are left out."""
+
+    confidence: np.ndarray  # the bin's mean probability
+    accuracy: np.ndarray  # the share of the bin that was right
+    share: np.ndarray  # the bin's share of all rows
+
+
+class GroupResults(NamedTuple):
+    """One entry for each held-out group, in order of id."""
+
+    ids: np.ndarray
+    truth: np.ndarray
+    sizes: np.ndarray
+    errors: np.ndarray  # the share of its rows that were wrong
+    rivals: np.ndarray  # the wrong class of highest mean probability
+    rival_probabilities: np.ndarray
+
+    def suspects(self) -> np.ndarray:
+        """The positions of the groups that look mislabelled, surest first."""
+        order = np.argsort(-self.rival_probabilities, kind="stable")
+        return order[self.rival_probabilities[order] >= SUSPECT_PROBABILITY]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Accuracy on groups that the model had not seen. Every share is weighted."""
+
+    error: float
+    interval: tuple[float, float]  # 95%, counting groups
+    base_rate_error: float  # of always answering the commonest class
+    log_loss: float
+    confusion: np.ndarray  # (classes, classes), [reference, predicted]
+    reliability: Reliability
+    groups: GroupResults
+
+    @property
+    def not_validated(self) -> np.ndarray:
+        """The classes of which nothing was held out."""
+        return np.flatnonzero(self.confusion.sum(axis=1) == 0)
+
+
+def summarise(
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    predicted: np.ndarray,
+    groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> HeldOut | None:
+    """Summarise held-out rows; None if there are none.
+
+    `truth` and `predicted` are class positions and `probabilities` is (rows, classes). `groups` holds integer ids,
+    which a report looks up in its list of names; by default each row is a group. `weights` is the positive number of
+    observations that each row stands for.
+    """
+    rows, class_count = probabilities.shape
+    if rows == 0:
+        return None
+    groups = np.arange(rows) if groups is None else groups
+    weights = np.ones(rows) if weights is None else weights.astype(float)
+    right = truth == predicted
+    results = _group_results(truth, probabilities, right, groups, weights)
+    confusion = confusion_matrix(truth, predicted, class_count, weights)
+    given_to_truth = np.maximum(probabilities[np.arange(rows), truth], SMALLEST_PROBABILITY)
+    return HeldOut(
+        error=float(np.average(~right, weights=weights)),
+        interval=error_interval(results.errors, results.sizes),
+        base_rate_error=float(1 - confusion.sum(axis=1).max() / confusion.sum()),
+        log_loss=float(np.average(-np.log(given_to_truth), weights=weights)),
+        confusion=confusion,
+        reliability=_reliability(probabilities[np.arange(rows), predicted], right, weights),
+        groups=results,
+    )
+
+
+def _group_results(
+    truth: np.ndarray, probabilities: np.ndarray, right: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> GroupResults:
+    ids, first_rows, members = np.unique(groups, return_index=True, return_inverse=True)
+    sizes = np.bincount(members, weights)
+    means = np.column_stack([np.bincount(members, weights * column) for column in probabilities.T]) / sizes[:, None]
+    means[np.arange(len(ids)), truth[first_rows]] = -1
+    errors = np.bincount(members, weights * ~right) / sizes
+    return GroupResults(ids, truth[first_rows], sizes, errors, means.argmax(axis=1), means.max(axis=1))
+
+
+def _reliability(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray) -> Reliability:
+    bins = np.minimum(confidence * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.intp)
+    totals = np.bincount(bins, weights)
+    filled = totals > 0
+    return Reliability(
+        ratio(np.bincount(bins, weights * confidence), totals)[filled],
+        ratio(np.bincount(bins, weights * right), totals)[filled],
+        totals[filled] / totals.sum(),
+    )
