@@ -1,0 +1,59 @@
+"""The --costs file: a small table with a row for each true class and a column for each chosen class."""
+
+import math
+import os
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.labels import Legend, listing
+from vicinal.io.table_text import find_separator, read_text, split_cells
+
+
+def read_costs(path: str | os.PathLike[str], legend: Legend) -> np.ndarray:
+    """costs[true, chosen], in the legend's order.
+
+    The header and the first column give classes by name or code, in any order. A bare K x K matrix is in the
+    legend's order.
+    """
+    text = read_text(path)
+    rows = [row for row in split_cells(text, find_separator(text)) if "".join(row).strip()]
+    count = len(legend)
+    if len(rows) == count and all(len(row) == count and _is_cost(row[0]) for row in rows):
+        true = chosen = list(range(count))
+    elif len(rows) > 1 and all(len(row) == len(rows[1]) for row in rows[1:]) and len(rows[1]) > 1:
+        header, *body = rows
+        chosen = _positions(header[1 - len(body[0]) :], legend, path, "column")
+        true = _positions([row[0] for row in body], legend, path, "row")
+        rows = [row[1:] for row in body]
+    else:
+        raise InputError(
+            f"The costs file {path} needs a header of chosen classes, then a row for each true class: "
+            f"its name and {count} costs."
+        )
+    costs = np.zeros((count, count))
+    for row, position in zip(rows, true, strict=True):
+        for cell, choice in zip(row, chosen, strict=True):
+            if not _is_cost(cell) and (cell.strip() or position != choice):
+                raise InputError(
+                    f"In the costs file {path}, the cost of calling {legend.names[position]} "
+                    f"{legend.names[choice]} is '{cell}'; it must be a number, zero or more."
+                )
+            costs[position, choice] = float(cell.strip().replace(",", ".") or 0)
+    if not costs.any():
+        raise InputError(f"Every cost in {path} is zero.")
+    return costs
+
+
+def _is_cost(cell: str) -> bool:
+    try:
+        return 0 <= float(cell.replace(",", ".")) < math.inf
+    except ValueError:
+        return False
+
+
+def _positions(labels: list[str], legend: Legend, path: str | os.PathLike[str], axis: str) -> list[int]:
+    positions = [legend.position(label, f"The costs file {path}") for label in labels]
+    if faulty := [name for position, name in enumerate(legend.names) if positions.count(position) != 1]:
+        raise InputError(f"The costs file {path} needs exactly one {axis} for {listing(faulty)}.")
+    return positions

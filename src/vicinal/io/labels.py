@@ -1,0 +1,146 @@
+"""From labels as users store them to classes at positions 0..K-1."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.limits import check_limit
+
+UNLABELLED = -1
+# What R, pandas, spreadsheets and people put in place of a number, in lower case.
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "-", "--", "–", "—", ".", "?")
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Each class's code (its pixel value in a map) and name, by position."""
+
+    codes: tuple[int, ...]
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def position(self, label: Any, source: str) -> int:
+        """The class that `label` names, by name or else by code; `source` says where the user wrote it."""
+        text = label_text(label)
+        if text in self.names:
+            return self.names.index(text)
+        if (code := _code(text)) in self.codes:
+            return self.codes.index(code)
+        raise InputError(f"{source} names the class '{text}', but the classes are {listing(self.names, 20)}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"codes": list(self.codes), "names": list(self.names)}
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Legend":
+        return cls(tuple(content["codes"]), tuple(content["names"]))
+
+
+def listing(items: Iterable[Any], most: int = 5) -> str:
+    """The first few items, for a message."""
+    items = list(items)
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def label_text(label: Any) -> str:
+    """A label or id as text, without stray spaces: 3.0 is "3", and None, NaN and pandas' NA are blank."""
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", " ".join(label.split()))
+    if isinstance(label, float | np.floating) and label.is_integer():
+        return str(int(label))
+    return "" if label is None or str(label) in ("nan", "<NA>", "NaT") else str(label)
+
+
+def encode_labels(
+    labels: Sequence[Any] | np.ndarray,
+    *,
+    names: Sequence[Any] | np.ndarray | None = None,
+    ignore: Iterable[Any] = (),
+    notes: list[str],
+) -> tuple[Legend, np.ndarray]:
+    """The legend, and each label's position in it (UNLABELLED where it is blank or ignored).
+
+    Integer labels are their own codes; text labels get 1..K in sorted order. `names`, one for each label, names
+    the classes. Refuses too many classes but not too few, which the caller can explain better.
+    """
+    stored = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    text_of = {label: label_text(label) for label in dict.fromkeys(stored)}
+    if spaced := [f"'{t}'" for label, t in text_of.items() if t and isinstance(label, str) and label.strip() != label]:
+        notes.append(f"Stray spaces were trimmed from the labels {listing(dict.fromkeys(spaced))}.")
+
+    texts = _without_ignored(set(text_of.values()) - {""}, ignore, notes)
+    class_of = _classes(texts, notes)
+    classes = sorted(set(class_of.values()))
+    check_limit("classes", len(classes), "check that the label column holds classes, not ids or measurements")
+
+    position_of_class = {name: position for position, name in enumerate(classes)}
+    position_of = {label: position_of_class.get(class_of.get(text), UNLABELLED) for label, text in text_of.items()}
+    positions = np.fromiter(map(position_of.__getitem__, stored), np.intp, len(stored))
+    codes = tuple(name if isinstance(name, int) else position + 1 for position, name in enumerate(classes))
+    own_names = tuple(map(str, classes))
+    return Legend(codes, own_names if names is None else _given_names(own_names, positions, names, notes)), positions
+
+
+def _code(text: str) -> int | None:
+    """The integer that `text` spells plainly; 007 is text."""
+    match = _INTEGER.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def _without_ignored(texts: set[str], ignore: Iterable[Any], notes: list[str]) -> set[str]:
+    for unwanted in map(label_text, [ignore] if isinstance(ignore, str | int) else ignore):
+        code = _code(unwanted)
+        found = {text for text in texts if text == unwanted or (code is not None and _code(text) == code)}
+        outcome = "was ignored, as asked" if found else "was to be ignored, but nothing has it"
+        notes.append(f"The label '{unwanted}' {outcome}.")
+        texts = texts - found
+    return texts
+
+
+def _classes(texts: set[str], notes: list[str]) -> dict[Any, Any]:
+    """Each text's class: an integer if all are integers, or else the text itself."""
+    placeholders = sorted(text for text in texts if text.lower() in MISSING_WORDS)
+    codes = {text: _code(text) for text in texts.difference(placeholders)}
+    if codes and None not in codes.values():
+        notes.extend(f"The label '{text}' among numbers was read as unlabelled." for text in placeholders)
+        return codes
+    notes.extend(
+        f"The label '{text}' was taken as a class; if it means unlabelled, add --ignore '{text}'."
+        for text in placeholders
+    )
+    spellings = defaultdict(list)
+    for text in sorted(texts):
+        spellings[text.casefold()].append(f"'{text}'")
+    notes.extend(
+        f"The labels {' and '.join(alike)} differ only in case and were taken as different classes."
+        for alike in spellings.values()
+        if len(alike) > 1
+    )
+    return {text: text for text in texts}
+
+
+def _given_names(
+    labels: tuple[str, ...], positions: np.ndarray, names: Sequence[Any] | np.ndarray, notes: list[str]
+) -> tuple[str, ...]:
+    """Each class's commonest name, made distinct; a class with no name keeps its label."""
+    votes: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for position, name in zip(positions.tolist(), map(label_text, names), strict=True):
+        if name:
+            votes[position][name] += 1
+    chosen = []
+    for position, label in enumerate(labels):
+        ranked = [name for name, _ in votes[position].most_common()] or [label]
+        if len(ranked) > 1:
+            notes.append(f"Class {label} has several names ({listing(ranked)}); the commonest, {ranked[0]}, was used.")
+        chosen.append(ranked[0])
+    return tuple(n if chosen.count(n) == 1 else f"{n} ({label})" for n, label in zip(chosen, labels, strict=True))

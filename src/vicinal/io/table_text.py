@@ -1,0 +1,44 @@
+"""Delimited text to cells, with the standard library alone, so that small side files load quickly."""
+
+import csv
+import io
+import os
+from collections import Counter
+from pathlib import Path
+
+from vicinal.errors import InputError
+
+SEPARATORS = "\t;,|"
+SAMPLE_CHARACTERS = 2**17  # the csv module's longest cell
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a file in UTF-8, Windows-1252 or the encoding that its byte-order mark names."""
+    from bs4 import UnicodeDammit
+
+    try:
+        stored = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    text = UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty.")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file; save it as CSV in UTF-8.")
+    return text
+
+
+def split_cells(text: str, separator: str) -> list[list[str]]:
+    """The rows of a short text, blank ones included."""
+    return list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
+
+
+def find_separator(text: str) -> str:
+    """The separator that splits the most rows into one number of cells; commas lose ties, as they may be decimal."""
+    sample = text[:SAMPLE_CHARACTERS]
+
+    def agreeing_rows(separator: str) -> int:
+        widths = Counter(len(row) for row in split_cells(sample, separator) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    return max(SEPARATORS, key=agreeing_rows)
