@@ -67,7 +67,7 @@ def allocate_sample(size: int, pixels: np.ndarray) -> np.ndarray:
     Classes share in proportion to their pixels, except that each gets at least 50 (an equal share, if that is less),
     and none more than it has pixels.
     """
-    classes = np.count_nonzero(pixels)
+    classes = int(np.count_nonzero(pixels))
     fewest = int(np.minimum(pixels, 2).sum())
     if size < fewest:
         raise InputError(f"A sample of {size} is too small for {classes} classes; draw at least {fewest}.")

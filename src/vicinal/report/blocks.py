@@ -1,0 +1,76 @@
+"""The pieces that a page is made of. Each has a macro of the same name in the template, which escapes all text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vicinal.report.charts import Chart
+
+
+class Cell(NamedTuple):
+    """A table cell or a key's entry."""
+
+    text: str
+    colour: str = ""  # of a swatch before the text
+    share: float = 0.0  # how much of the cell a bar fills, or in a matrix how dark it is
+
+
+class Text(NamedTuple):
+    text: str
+    style: str = ""  # "aside" or "caution"
+
+
+class Bullets(NamedTuple):
+    items: Sequence[str]
+    folded: str = ""  # if given, the list stays behind this line until it is opened
+
+
+class Facts(NamedTuple):
+    pairs: Sequence[tuple[str, str]]
+
+
+class Card(NamedTuple):
+    value: str
+    label: str
+    detail: str = ""
+
+
+class Key(NamedTuple):
+    entries: Sequence[Cell]
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    text_columns: int = 1  # the rest hold numbers
+
+
+class Matrix(NamedTuple):
+    """A confusion matrix, with the reference down the side."""
+
+    row_axis: str
+    column_axis: str
+    classes: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+
+
+class Picture(NamedTuple):
+    title: str
+    uri: str
+    width: int
+    height: int
+    key: Sequence[Cell] = ()
+
+
+class Row(NamedTuple):
+    """Pieces side by side, as far as the screen allows."""
+
+    items: Sequence[Card | Chart | Picture | Table]
+    style: str = "pair"  # or "alone", "cards", or "panels" for many small charts
+
+
+Block = Text | Bullets | Facts | Key | Table | Matrix | Row
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]

@@ -1,0 +1,1 @@
+"""What each page says, as sections of blocks. A section with no blocks is left out."""

@@ -1,0 +1,138 @@
+"""Held-out accuracy, for maps and tables alike.
+
+`unit` is what was held out (polygon, group, site or row) and `item` is what was classified (pixel, row or site).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vicinal.assessment.confusion import producers_accuracy, ratio, users_accuracy
+from vicinal.assessment.held_out import SUSPECT_PROBABILITY, HeldOut
+from vicinal.io.labels import Legend
+from vicinal.report.blocks import Block, Card, Row, Section, Text
+from vicinal.report.charts import BLUE, GREY, Chart, Series, line_chart, value_axis
+from vicinal.report.sections.common import Column, bars, class_cells, confusion_block, numbers, table
+from vicinal.report.wording import accuracy_interval, accuracy_title, counted, listed, number, percent
+
+SUSPECTS_SHOWN = 15
+SMALLEST_BIN = 0.005  # of all rows; a smaller bin of the reliability diagram is mostly noise
+CALIBRATION_TOLERANCE = 0.03
+
+
+def accuracy_cards(held_out: HeldOut | None, naive_error: float | None, unit: str, item: str) -> list[Card]:
+    if held_out is None:
+        return []
+    cards = [Card(percent(1 - held_out.error), accuracy_title(unit), accuracy_interval(held_out.interval))]
+    if naive_error is not None:
+        label = f"{item.capitalize()}-wise cross-validation would have claimed this"
+        cards.append(Card(percent(1 - naive_error), label, f"It tests on {unit}s that it has trained on"))
+    return [*cards, Card(percent(1 - held_out.base_rate_error), "Base rate", "Always answering the commonest class")]
+
+
+def accuracy_section(legend: Legend, held_out: HeldOut, unit: str, item: str, method: str) -> Section:
+    """`method` opens the section, and says how the figure was measured and what it does not mean."""
+    blocks: list[Block] = [Text(method)]
+    if len(held_out.not_validated):
+        names = listed([legend.names[position] for position in held_out.not_validated])
+        blocks.append(Text(f"Not validated: {names}. A class needs two or more {unit}s to be tested.", "caution"))
+    verb = "mapped" if item == "pixel" else "predicted"
+    blocks += [
+        table(_class_columns(legend, held_out, unit, item)),
+        Text(
+            f"Producer’s accuracy (recall) is the share of a class’s {item}s that were found. User’s accuracy "
+            f"(precision) is the share of the {item}s {verb} as that class that really belong to it.",
+            "aside",
+        ),
+        Text(_commonest_mistake(legend, held_out.confusion, item, verb)),
+        confusion_block(legend, held_out.confusion, "Reference: your label", f"{verb.capitalize()} as"),
+        Text(f"Held-out {item}s, shaded by their share of the row. The diagonal is right.", "aside"),
+    ]
+    return Section(accuracy_title(unit), blocks)
+
+
+def calibration_section(held_out: HeldOut, unit: str, item: str) -> Section:
+    confidence, accuracy, share = held_out.reliability
+    stated, achieved = float(confidence @ share), float(accuracy @ share)
+    if abs(stated - achieved) <= CALIBRATION_TOLERANCE:
+        verdict = "on average it can be taken at face value"
+    else:
+        verdict = "it is too sure of itself" if stated > achieved else "it is too cautious"
+    text = (
+        f"On held-out {item}s the model’s confidence averaged {percent(stated)} and it was right for "
+        f"{percent(achieved)}, so {verdict}. The log loss was {number(held_out.log_loss)}; lower is better, and equal "
+        f"odds on every class would score {number(np.log(len(held_out.confusion)))}."
+    )
+    charts = [_reliability_chart(held_out), _confidence_chart(held_out, item)]
+    caution = f"The curves are rough when they rest on few {unit}s; here, {len(held_out.groups.ids):,}."
+    return Section("Can the confidence be trusted?", [Text(text), Row(charts), Text(caution, "aside")])
+
+
+def suspects_section(legend: Legend, held_out: HeldOut, names: Sequence[str], unit: str, item: str) -> Section:
+    groups, classes = held_out.groups, class_cells(legend)
+    title = f"{unit.capitalize()}s that look mislabelled"
+    rule = f"given to one other class with a probability of {SUSPECT_PROBABILITY:.0%} or more when held out"
+    suspects = groups.suspects()
+    if len(suspects) == 0:
+        return Section(title, [Text(f"None: no {unit} was {rule}.")])
+    shown = suspects[:SUSPECTS_SHOWN]
+    columns: dict[str, Column] = {
+        unit.capitalize(): [names[group] for group in groups.ids[shown]],
+        "Your label": [classes[label] for label in groups.truth[shown]],
+        "Looks like": [classes[rival] for rival in groups.rivals[shown]],
+        "Probability": [percent(probability) for probability in groups.rival_probabilities[shown]],
+    }
+    if unit != item:
+        columns[f"{item.capitalize()}s"] = numbers(groups.sizes[shown])
+    text = (
+        f"{counted(len(suspects), unit)} of {len(groups.ids):,} {'was' if len(suspects) == 1 else 'were'} {rule}. "
+        "Check the label against the evidence. If it is right, keep it and label more like it: deleting hard cases "
+        "only flatters the accuracy."
+    )
+    if len(shown) < len(suspects):
+        text += f" These are the surest {len(shown)}; report.json has them all."
+    return Section(title, [Text(text), table(columns, text_columns=3)])
+
+
+def _class_columns(legend: Legend, held_out: HeldOut, unit: str, item: str) -> dict[str, Column]:
+    groups, confusion = held_out.groups, held_out.confusion
+    tested = np.bincount(groups.truth, minlength=len(confusion))
+    columns: dict[str, Column] = {"Class": class_cells(legend), f"{unit.capitalize()}s tested": numbers(tested)}
+    if unit != item:
+        mostly_right = np.bincount(groups.truth[groups.errors < 0.5], minlength=len(confusion))
+        columns[f"{unit.capitalize()}s mostly right"] = numbers(np.where(tested > 0, mostly_right, np.nan))
+    return columns | {
+        f"Share of {item}s": [percent(share) for share in confusion.sum(axis=1) / confusion.sum()],
+        "Producer’s accuracy": bars(producers_accuracy(confusion)),
+        # A class that was never tested could only ever be predicted wrongly.
+        "User’s accuracy": bars(np.where(tested > 0, users_accuracy(confusion), np.nan)),
+    }
+
+
+def _commonest_mistake(legend: Legend, confusion: np.ndarray, item: str, verb: str) -> str:
+    mistakes = confusion - np.diag(confusion.diagonal())
+    if not mistakes.any():
+        return f"No held-out {item} was wrong."
+    truth, chosen = np.unravel_index(mistakes.argmax(), mistakes.shape)
+    return (
+        f"The commonest mistake was “{legend.names[truth]}” {verb} as “{legend.names[chosen]}”: "
+        f"{percent(mistakes.max() / mistakes.sum())} of all errors."
+    )
+
+
+def _reliability_chart(held_out: HeldOut) -> Chart:
+    confidence, accuracy, share = held_out.reliability
+    shown = share >= SMALLEST_BIN
+    ideal = Series(np.array([0, 1]), np.array([0, 1]), GREY, "dashed", "Perfectly calibrated")
+    found = Series(confidence[shown], accuracy[shown], BLUE, "dotted", "Held out")
+    x, y = value_axis("Stated confidence", 0, 1, shares=True), value_axis("Share that was right", 0, 1, shares=True)
+    return line_chart("Reliability diagram", x, y, [ideal, found], key=[found, ideal])
+
+
+def _confidence_chart(held_out: HeldOut, item: str) -> Chart:
+    _, accuracy, share = held_out.reliability
+    kept = np.cumsum(share[::-1])
+    error = ratio(np.cumsum((share * (1 - accuracy))[::-1]), kept)
+    x = value_axis(f"Share of {item}s kept, most confident first", 0, 1, shares=True)
+    y = value_axis("Error among those kept", 0, error.max(), shares=True)
+    return line_chart(f"If you keep only confident {item}s", x, y, [Series(kept, error, BLUE, "dotted")])

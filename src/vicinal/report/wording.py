@@ -1,0 +1,88 @@
+"""Numbers as people read them, and each report's result in plain words."""
+
+import math
+from collections.abc import Sequence
+
+from vicinal.assessment.held_out import HeldOut
+from vicinal.report.content import AssessReport, ClassifyReport, MapReport, Report
+
+UNKNOWN = "–"
+
+
+def percent(share: float) -> str:
+    """To one decimal, but never rounded to none or all."""
+    if not math.isfinite(share):
+        return UNKNOWN
+    if 1e-12 < share < 0.0005:
+        return "<0.1%"
+    if 1e-12 < 1 - share <= 0.0005:
+        return ">99.9%"
+    return f"{share:.1%}"
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all those before the point."""
+    if not math.isfinite(value):
+        return UNKNOWN
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Quoted and joined as in a sentence, with a count in place of too many."""
+    items = [f"“{name}”" for name in names[:most]] + ([f"{len(names) - most} more"] if len(names) > most else [])
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def accuracy_interval(error_interval: tuple[float, float]) -> str:
+    low, high = error_interval
+    return f"95% interval {percent(1 - high)} to {percent(1 - low)}"
+
+
+def accuracy_title(unit: str) -> str:
+    return "Accuracy at held-out sites" if unit == "site" else f"Accuracy on unseen {unit}s like yours"
+
+
+def headline(report: Report) -> str:
+    """The result in a sentence or two."""
+    match report:
+        case MapReport(held_out=HeldOut() as held_out):
+            return _held_out_headline(held_out, "polygon", "pixel")
+        case ClassifyReport(held_out=HeldOut() as held_out):
+            return _held_out_headline(held_out, report.unit, "site" if report.unit == "site" else "row")
+        case MapReport(training=None) | ClassifyReport(training_rows=None):
+            return "Made with a saved model, so accuracy was not measured here: see the report of the run that made it."
+        case AssessReport():
+            return _assess_headline(report)
+    unit = report.unit if isinstance(report, ClassifyReport) else "polygon"
+    return f"Accuracy could not be measured, because no {unit} could be held out. Label two or more in each class."
+
+
+def _held_out_headline(held_out: HeldOut, unit: str, item: str) -> str:
+    where = f"{item}s in unseen {unit}s" if unit != item else f"{'held-out' if unit == 'site' else 'unseen'} {item}s"
+    sentence = (
+        f"Expect about {percent(1 - held_out.error)} of {where} like yours to get the right class "
+        f"({accuracy_interval(held_out.interval)})."
+    )
+    if missing := len(held_out.not_validated):
+        sentence += (
+            f" That leaves out {missing} of the {len(held_out.confusion)} classes, which could not be validated."
+        )
+    return sentence
+
+
+def _assess_headline(report: AssessReport) -> str:
+    if report.confusion is None:
+        drawn = counted(0 if report.drawn is None else report.drawn.sum(), "point")
+        return f"A stratified random sample of {drawn} is ready to be labelled."
+    total = report.confusion.sum()
+    reference = counted(total, f"reference {report.unit}")
+    if report.stratified is not None:
+        value, margin = map(float, report.stratified.overall)
+        spread = f" ± {percent(margin)} at 95% confidence" if margin > 0 else ""
+        return f"The map is right over an estimated {percent(value)} of its area{spread}, from {reference}."
+    interval = f" ({accuracy_interval(report.interval)})" if report.interval else ""
+    return f"The map agrees with {percent(report.confusion.trace() / total)} of {reference}{interval}."

@@ -1,0 +1,45 @@
+"""Write a report's two files."""
+
+import json
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from vicinal.report.content import AssessReport, ClassifyReport, MapReport, Report
+from vicinal.report.record import to_record
+from vicinal.report.sections.assess import assess_sections
+from vicinal.report.sections.classify import classify_sections
+from vicinal.report.sections.common import closing_sections
+from vicinal.report.sections.map import map_sections
+from vicinal.report.wording import headline
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(report: Report, folder: Path) -> None:
+    """Write report.json and report.html into an existing folder."""
+    record = json.dumps(to_record(report), indent=1, ensure_ascii=False, allow_nan=False)
+    for name, text in ("report.json", record + "\n"), ("report.html", render_page(report)):
+        (folder / name).write_text(text, "utf-8", "backslashreplace")  # a file's name need not be valid Unicode
+
+
+def render_page(report: Report) -> str:
+    """One page of HTML that needs no other file, no network and no script."""
+    match report:
+        case MapReport():
+            title, sections = "Map of", map_sections(report)
+        case ClassifyReport():
+            title, sections = "Classification of", classify_sections(report)
+        case AssessReport():
+            title, sections = "Assessment of", assess_sections(report)
+    return TEMPLATES.get_template("page.html").render(
+        title=f"{title} {report.source}",
+        headline=headline(report),
+        sections=[section for section in (*sections, *closing_sections(report)) if section.blocks],
+    )

@@ -1,0 +1,133 @@
+"""Made-up content for every kind of report."""
+
+import numpy as np
+
+from vicinal.assessment.distance import error_by_distance
+from vicinal.assessment.held_out import summarise
+from vicinal.assessment.stratified import stratified_estimates
+from vicinal.io.labels import Legend
+from vicinal.report import content
+
+NAMES = ("forest", "grassland", "maize", "urban", "water")
+MARKUP = '<script>document.title="run"</script><b>R&D</b>" onload="x'
+AWKWARD_NAMES = (MARKUP, "Широколиственный лес", "غابة كثيفة", "森林", "unbroken" * 20, "many short words " * 12)
+
+
+def numbered(count):
+    return tuple(f"class {position + 1}" for position in range(count))
+
+
+def common(names, text):
+    legend = Legend(tuple(range(1, len(names) + 1)), tuple(names))
+    return {"legend": legend, "notes": [f"Note on {text}."], "source": text, "facts": {"Training": text}}
+
+
+def held_out(labels, class_count, rows_per_group, rng):
+    groups = np.repeat(np.arange(len(labels)), rows_per_group)
+    scores = rng.normal(0, 1.3, (len(labels), class_count))[groups] + rng.normal(size=(len(groups), class_count))
+    scores[np.arange(len(groups)), labels[groups]] += 3
+    scores[groups == 0, 1] += 20
+    probabilities = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+    return summarise(labels[groups], probabilities, probabilities.argmax(axis=1), groups)
+
+
+def patches(shape, class_count, rng):
+    classes = rng.integers(class_count, size=(12, 12)).astype(np.uint8)
+    return classes[np.ix_(*(np.arange(side) * 12 // side for side in shape))]
+
+
+def areas(classes, class_count):
+    counts = np.bincount(classes.ravel(), minlength=256)
+    return content.Areas(counts[:class_count], 0.09 * counts[:class_count], counts[255], 0.09 * counts[255])
+
+
+def map_report(names=NAMES, bands=6, polygons=40, shape=(60, 80), text="scene.tif"):
+    rng, count = np.random.default_rng(0), len(names)
+    classes = patches(shape, count, rng)
+    means = 1500 + np.cumsum(rng.normal(0, 500 / bands**0.5, (count, bands)), axis=1)
+    image = means.T[:3, classes] + rng.normal(0, 40, shape)
+    classes[: shape[0] // 8, : shape[1] // 4] = content.NO_CLASS
+    unfamiliar = np.zeros(shape, bool)
+    unfamiliar[-shape[0] // 9 :, -shape[1] // 5 :] = True
+    confidence = (40 + 3 * patches(shape, 20, rng)).astype(np.uint8)
+    band_names = [f"band {band + 1}" for band in range(bands)]
+    labels = np.arange(polygons) % count
+    return content.MapReport(
+        **common(names, text),
+        band_names=band_names,
+        preview=content.Preview(image.astype(np.float32), band_names[:3], classes, confidence, unfamiliar),
+        areas=areas(classes, count),
+        mean_confidence=0.87,
+        unfamiliar_share=0.02,
+        training=content.TrainingBlocks(
+            [f"feature {at} of {text}" for at in range(polygons)],
+            labels,
+            np.full(polygons, 20),
+            means[labels] + rng.normal(0, 50, (polygons, bands)),
+            1.4 * np.bincount(labels),
+        ),
+        held_out=held_out(labels, count, 20, rng),
+        naive_error=0.03,
+        advice=content.Advice(
+            np.array([1, 2, 4, 8]),
+            np.array([0.2, 0.16, 0.14, 0.13]),
+            np.array([0.2, 0.195, 0.193, 0.192]),
+            rng.uniform(0, 0.02, count),
+        ),
+        parcels=content.Parcels(np.bincount(labels) * 7, 3, held_out(labels, count, 1, rng)),
+    )
+
+
+def group_report(names=NAMES, text="voices.csv"):
+    rng, count = np.random.default_rng(0), len(names)
+    labels = np.arange(6 * count) % count
+    features = [f"feature {at} of {text}" for at in range(12)]
+    return content.ClassifyReport(
+        **common(names, text),
+        unit="group",
+        features=features,
+        predicted_rows=np.full(count, 11),
+        training_rows=np.full(count, 60),
+        training_groups=np.full(count, 6),
+        effective_rows=np.full(count, 9.3),
+        group_names=[f"patient {at} of {text}" for at in range(len(labels))],
+        held_out=held_out(labels, count, 10, rng),
+        naive_error=0.02,
+        dependence=[content.Figure("p_value", "p-value", np.nan, "Of the test that rows are independent.")],
+        feature_correlations=dict(zip(features, rng.uniform(size=12), strict=True)),
+    )
+
+
+def site_report(sites=300):
+    rng = np.random.default_rng(0)
+    xy = rng.uniform(0, 1000, (sites, 2))
+    classes, labelled = (xy[:, 0] + rng.normal(0, 150, sites) > 500).astype(int), rng.uniform(size=sites) < 0.8
+    distances = rng.exponential(50, sites)
+    return content.ClassifyReport(
+        **common(("stable", "landslide"), "slopes.gpkg"),
+        unit="site",
+        features=["slope", "wetness"],
+        predicted_rows=np.bincount(classes[~labelled]),
+        training_rows=np.bincount(classes[labelled]),
+        group_names=[f"row {at}" for at in range(sites)],
+        held_out=held_out(classes[labelled], 2, 1, rng),
+        dependence=[content.Figure("alpha", "Alpha", 1.7, "Zero means that neighbours are independent.")],
+        model_errors=[content.Figure("bayes", "Bayes error", 0.12, "With the parameters known.", percent=True)],
+        sites=content.Sites(xy, classes, labelled, 0.5 - abs(xy[:, 0] - 500) / 1000),
+        distance_bands=error_by_distance(distances, rng.uniform(size=sites) < distances / 300),
+        distance_unit="m",
+    )
+
+
+def assess_report(names=NAMES, text="map.tif"):
+    rng, count = np.random.default_rng(0), len(names)
+    classes = patches((60, 80), count, rng)
+    confusion = rng.integers(6, size=(count, count)) + 50 * np.eye(count, dtype=int)
+    mapped = areas(classes, count)
+    return content.AssessReport(
+        **common(names, text),
+        preview=classes,
+        areas=mapped,
+        confusion=confusion,
+        stratified=stratified_estimates(confusion, mapped.hectares),
+    )
