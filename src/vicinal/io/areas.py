@@ -1,0 +1,80 @@
+"""The ground area of pixels, in any CRS."""
+
+import numpy as np
+from numba import njit
+from rasterio.crs import CRS
+
+from vicinal.io.grid import Grid, apply, convert, crs_name, interpolated, is_on_earth
+from vicinal.tiles import Window
+
+HECTARE = 10_000
+TOLERATED_DISTORTION = 0.01  # within this, as in a UTM zone, a 30 m pixel counts as the 900 m² that users expect
+EQUATORIAL_RADIUS, FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
+
+
+class PixelAreas:
+    """Hectares per pixel: the nominal figure where the projection keeps areas, and the ellipsoid's elsewhere."""
+
+    def __init__(self, grid: Grid, notes: list[str]) -> None:
+        self._grid = grid
+        self._step = int(np.clip(min(grid.shape) // 64, 1, 64))
+        self._uniform: float | None = None
+        crs = grid.crs
+        self.known = is_on_earth(crs)
+        if crs is None or not self.known:
+            self._uniform = np.nan
+        elif crs.is_projected:
+            nominal = abs(grid.transform.determinant) * crs.linear_units_factor[1] ** 2 / HECTARE
+            lattice = np.meshgrid(*(np.linspace(0, side - 1, 9) for side in grid.shape[::-1]))
+            actual = self._on_ellipsoid(*lattice)
+            distortion = np.abs(nominal / actual[actual > 0] - 1).max(initial=0)
+            if distortion <= TOLERATED_DISTORTION:
+                self._uniform = nominal
+            else:
+                notes.append(
+                    f"The projection ({crs_name(crs)}) distorts areas here by up to {distortion:.0%}, "
+                    "so they were measured on the ellipsoid."
+                )
+
+    def hectares(self, window: Window) -> np.ndarray:
+        """Each pixel's area, (height, width); NaN if not known."""
+        if self._uniform is not None:
+            return np.full((window.height, window.width), self._uniform)
+        return interpolated(self._on_ellipsoid, window, self._step)
+
+    def tally(self, window: Window, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels and the hectares, each (256,), that hold each value of a uint8 array."""
+        counts = _count(positions.ravel())
+        if self._uniform is not None:
+            return counts, counts * self._uniform
+        return counts, np.bincount(positions.ravel(), self.hectares(window).ravel(), 256)
+
+    def _on_ellipsoid(self, cols: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The parallelogram that a pixel's two axes span in space; zero off the globe."""
+        near = 0.05  # a short difference, so that pixels of many degrees are right too
+        x, y = apply(
+            self._grid.transform,
+            np.add.outer(0.5 + np.array([-near, near, 0, 0]), cols),
+            np.add.outer(0.5 + np.array([0, 0, -near, near]), rows),
+        )
+        left, right, top, bottom = _geocentric(*np.radians(convert(self._grid.crs, CRS.from_epsg(4326), x, y)))
+        area = np.linalg.norm(np.cross(right - left, bottom - top), axis=-1) / (2 * near) ** 2
+        return np.nan_to_num(area) / HECTARE
+
+
+def _geocentric(longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
+    eccentricity_squared = FLATTENING * (2 - FLATTENING)
+    normal = EQUATORIAL_RADIUS / np.sqrt(1 - eccentricity_squared * np.sin(latitude) ** 2)
+    parallel, height = normal * np.cos(latitude), normal * (1 - eccentricity_squared) * np.sin(latitude)
+    return np.stack([parallel * np.cos(longitude), parallel * np.sin(longitude), height], axis=-1)
+
+
+@njit(cache=True, nogil=True)
+def _count(values: np.ndarray) -> np.ndarray:
+    # Neighbours are mostly equal; four counters for each value spare an increment from waiting for the last.
+    counts = np.zeros(4 * 256, np.int64)
+    for index in range(values.size):
+        counts[4 * np.intp(values[index]) + (index & 3)] += 1
+    for value in range(256):
+        counts[value] = counts[4 * value] + counts[4 * value + 1] + counts[4 * value + 2] + counts[4 * value + 3]
+    return counts[:256]

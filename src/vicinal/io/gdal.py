@@ -1,0 +1,35 @@
+"""GDAL's settings, and its failures as sentences."""
+
+import os
+import warnings
+from typing import Any
+
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning
+
+# Decoded blocks are kept by io.chunks, so GDAL's own cache (5% of memory by default) need only hold those in use.
+BLOCK_CACHE_BYTES = 32 * 2**20
+
+
+def gdal_settings() -> rasterio.Env:
+    """The context for a whole job."""
+    return rasterio.Env(GDAL_CACHEMAX=BLOCK_CACHE_BYTES)
+
+
+def open_raster(path: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
+    """rasterio.open, without the warning about georeferencing, of which callers make a note."""
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        return rasterio.open(path, mode, **profile)
+
+
+def cause(error: BaseException) -> str:
+    """GDAL's own words, which rasterio puts at the end of a chain of exceptions."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return " ".join(str(error).split()).partition("; It might help")[0].rstrip(".")
+
+
+def split_suffix(source: str) -> tuple[str, str | None]:
+    """Split FILE:PART, unless the whole is a file's name or the front is not (a URL, a drive, a subdataset)."""
+    path, _, part = source.rpartition(":")
+    return (path, part) if os.path.exists(path) and not os.path.exists(source) else (source, None)

@@ -1,0 +1,160 @@
+"""From geometries to the pixels that they cover."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numba import njit
+from rasterio.crs import CRS
+
+from vicinal.errors import InputError
+from vicinal.io.grid import Grid, apply, convert, crs_name, is_on_earth
+from vicinal.io.vectors import Features
+from vicinal.tiles import Window
+
+DECIMALS = 6  # of a pixel; rounding keeps a vertex that was snapped to the grid on it through a reprojection
+
+
+class Outline(NamedTuple):
+    """One geometry on a grid. A polygon covers the pixels whose centres it holds; points and lines, those they hit."""
+
+    window: Window  # within the image
+    edges: np.ndarray  # (n, 4): the column and row at which each edge of a ring starts, and at which it ends
+    points: np.ndarray  # (n, 2): column and row
+
+    def cover(self, window: Window) -> np.ndarray:
+        """Which pixels of a window it covers, as (height, width)."""
+        covered = np.zeros((window.height, window.width), np.bool_)
+        _fill(self.edges, self.points, window.row, window.col, covered)
+        return covered
+
+
+def to_pixels(features: Features, grid: Grid, notes: list[str]) -> np.ndarray:
+    """Valid geometries in (column, row) coordinates; None for a row that has none or cannot be placed."""
+    geometries = _repaired(features, notes)
+    xy, owners = shapely.get_coordinates(geometries, return_index=True)
+    pixels = np.column_stack(apply(~grid.transform, *_on_grid(features, *xy.T, grid, notes))).round(DECIMALS)
+    placed = shapely.set_coordinates(geometries, np.nan_to_num(pixels))
+    placed[owners[np.isnan(pixels).any(axis=1)]] = None
+    return placed
+
+
+def nowhere(features: Features, grid: Grid, image: str) -> InputError:
+    """The refusal for a layer that misses the image, with what a user needs to see why."""
+    if not shapely.get_num_coordinates(features.geometries).any():
+        return InputError(f"{features.name} is empty: no feature has a geometry.")
+    here = _extent(tuple(shapely.total_bounds(features.geometries)), features.crs and CRS.from_user_input(features.crs))
+    return InputError(
+        f"Every feature of {features.name} ({here}) lies outside {image} ({_extent(grid.bounds, grid.crs)}); "
+        "check that they overlap and that each has the right CRS."
+    )
+
+
+def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons, lines and points that make up the geometries, and the position of the one that each is from."""
+    parts, owners = shapely.get_parts(geometries, return_index=True)
+    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        parts, within = shapely.get_parts(parts, return_index=True)
+        owners = owners[within]
+    kept = ~shapely.is_empty(parts)
+    return parts[kept], owners[kept]
+
+
+def outlines(geometries: np.ndarray, shape: tuple[int, int]) -> list[Outline | None]:
+    """Each geometry of to_pixels on an image of this shape; None if it is empty or wholly outside."""
+    parts, owners = single_parts(geometries)
+    dimensions = shapely.get_dimensions(parts)
+
+    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+    vertices, ring = shapely.get_coordinates(rings, return_index=True)
+    joined = ring[:-1] == ring[1:]
+    edges = np.hstack([vertices[:-1], vertices[1:]])[joined]
+    edge_starts = np.searchsorted(owners[part_of_ring[ring[:-1][joined]]], np.arange(len(geometries) + 1)).tolist()
+
+    lines = dimensions == 1
+    parts[lines] = shapely.segmentize(shapely.clip_by_rect(parts[lines], -1, -1, shape[1] + 1, shape[0] + 1), 0.25)
+    points, part = shapely.get_coordinates(parts[dimensions < 2], return_index=True)
+    point_starts = np.searchsorted(owners[dimensions < 2][part], np.arange(len(geometries) + 1)).tolist()
+
+    bounds = np.nan_to_num(shapely.bounds(geometries), nan=-1)
+    first = np.floor(bounds[:, :2]).clip(0, shape[::-1]).astype(int)
+    sizes = (np.floor(bounds[:, 2:]) + 1).clip(0, shape[::-1]).astype(int) - first
+    return [
+        Outline(
+            Window(row, col, height, width),
+            edges[edge_starts[index] : edge_starts[index + 1]],
+            points[point_starts[index] : point_starts[index + 1]],
+        )
+        if height and width
+        else None
+        for index, (col, row, width, height) in enumerate(np.hstack([first, sizes]).tolist())
+    ]
+
+
+@njit(cache=True, nogil=True)
+def _fill(edges: np.ndarray, points: np.ndarray, top: int, left: int, covered: np.ndarray) -> None:
+    """The even-odd rule along each row of pixel centres, with GDAL's choice for a centre that lies on an edge."""
+    height, width = covered.shape
+    for edge in range(len(edges)):
+        x0, y0, x1, y1 = edges[edge, 0], edges[edge, 1], edges[edge, 2], edges[edge, 3]
+        if y0 > y1:
+            x0, y0, x1, y1 = x1, y1, x0, y0
+        for row in range(max(int(np.ceil(y0 - 0.5)), top), min(int(np.ceil(y1 - 0.5)), top + height)):
+            col = max(int(np.floor(x0 + (row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + 0.5)) - left, 0)
+            if col < width:
+                covered[row - top, col] = not covered[row - top, col]
+    for row in range(height):
+        inside = False
+        for col in range(width):
+            inside = inside != covered[row, col]
+            covered[row, col] = inside
+    for point in range(len(points)):
+        row, col = int(np.floor(points[point, 1])) - top, int(np.floor(points[point, 0])) - left
+        if 0 <= row < height and 0 <= col < width:
+            covered[row, col] = True
+
+
+def _repaired(features: Features, notes: list[str]) -> np.ndarray:
+    geometries = shapely.force_2d(features.geometries)
+    xy, owners = shapely.get_coordinates(geometries, return_index=True)
+    geometries[owners[~np.isfinite(xy).all(axis=1)]] = None
+    invalid = ~shapely.is_valid(geometries) & ~shapely.is_missing(geometries)
+    if invalid.any():
+        reason = shapely.is_valid_reason(geometries[invalid][0]).partition("[")[0].lower()
+        notes.append(f"Invalid geometry ({reason}) was repaired in {features.naming(invalid)} of {features.name}.")
+        geometries[invalid] = shapely.make_valid(geometries[invalid], method="structure", keep_collapsed=False)
+    return geometries
+
+
+def _on_grid(
+    features: Features, x: np.ndarray, y: np.ndarray, grid: Grid, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates in the grid's CRS."""
+    name = features.name
+    crs = CRS.from_user_input(features.crs) if features.crs else None
+    if not grid.is_georeferenced:
+        upward = np.sum(y < 0) > np.sum(y > 0)  # as QGIS draws such an image
+        rows = "minus rows" if upward else "rows"
+        notes.append(f"The image has no georeferencing, so the coordinates of {name} were read as columns and {rows}.")
+        return x, -y if upward else y
+    if not (is_on_earth(crs) and is_on_earth(grid.crs)):
+        if is_on_earth(crs) or is_on_earth(grid.crs):
+            lacking = "The image" if is_on_earth(crs) else f"The layer {name}"
+            notes.append(f"{lacking} has no CRS, so {name} was assumed to be in the image's coordinates.")
+        return x, y
+    assert crs is not None and grid.crs is not None
+    if crs.is_geographic and grid.crs.is_projected and np.abs(y).min(initial=np.inf) > 100:
+        notes.append(
+            f"The coordinates of {name} cannot be degrees, as it says, and were assumed to be in the image's CRS."
+        )
+    elif crs != grid.crs:
+        notes.append(f"The layer {name} was reprojected from {crs_name(crs)} to {crs_name(grid.crs)}.")
+        x, y = convert(crs, grid.crs, x, y)
+    if grid.crs.is_geographic and grid.bounds[2] > 180:  # longitudes that run on past the antimeridian
+        x = np.where((x < 0) & (x < grid.bounds[0]), x + 360, x)
+    return x, y
+
+
+def _extent(bounds: tuple[float, ...], crs: CRS | None) -> str:
+    west, south, east, north = bounds
+    return f"x {west:.7g} to {east:.7g}, y {south:.7g} to {north:.7g}, {crs_name(crs) if crs else 'no CRS'}"

@@ -1,0 +1,130 @@
+"""Vector files and GeoDataFrames, as plain arrays or as frames."""
+
+import errno
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from vicinal.errors import InputError
+from vicinal.io.gdal import cause, split_suffix
+from vicinal.io.labels import listing
+
+PARQUET_SUFFIXES = (".parquet", ".geoparquet")  # pyogrio's wheels have no driver for them
+
+
+class Features(NamedTuple):
+    """One layer's rows."""
+
+    name: str
+    ids: np.ndarray  # the feature ids that a GIS shows, or a frame's index
+    geometries: np.ndarray  # shapely geometries as stored; None where a row has none
+    crs: str | None
+    columns: dict[str, np.ndarray]
+
+    def column(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            others = f"its columns are {listing(self.columns, 30)}" if self.columns else "it has none"
+            raise InputError(f"{self.name} has no column '{name}'; {others}.")
+        return self.columns[name]
+
+    def naming(self, rows: np.ndarray) -> str:
+        """ "feature 3" or "features 3, 8", from a mask or positions."""
+        ids = self.ids[rows]
+        return f"feature{'s' * (len(ids) > 1)} {listing(ids, 10)}"
+
+
+def read_features(source: Any, *, needs: str | None = None, notes: list[str]) -> Features:
+    """Read a path, FILE:LAYER or GeoDataFrame. Among several layers, the one with the column `needs` is meant."""
+    if not isinstance(source, str | os.PathLike):
+        return features_of(source, "the GeoDataFrame")
+    path, layer = split_suffix(os.fspath(source))
+    name = os.path.basename(path)
+    if path.lower().endswith(PARQUET_SUFFIXES):
+        return features_of(read_frame(path, notes=notes), name)
+    with _reading(path, notes):
+        layer = _choose_layer(path, layer, needs, notes)
+        meta, ids, wkb, values = pyogrio.raw.read(path, layer=layer, return_fids=True, datetime_as_string=True)
+        geometries = shapely.from_wkb(wkb, on_invalid="fix")
+    return Features(name, ids, geometries, meta["crs"], dict(zip(meta["fields"], values, strict=True)))
+
+
+def read_frame(source: Any, *, needs: str | None = None, notes: list[str]) -> Any:
+    """As read_features, but a GeoDataFrame, indexed by feature id."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path, layer = split_suffix(os.fspath(source))
+    with _reading(path, notes):
+        if path.lower().endswith(PARQUET_SUFFIXES):
+            import geopandas
+
+            return geopandas.read_parquet(path)
+        layer = _choose_layer(path, layer, needs, notes)
+        return pyogrio.read_dataframe(path, layer=layer, fid_as_index=True, on_invalid="fix").rename_axis(None)
+
+
+def features_of(frame: Any, name: str) -> Features:
+    if not hasattr(frame, "geometry") or not hasattr(frame, "crs"):
+        raise InputError(f"Vector data must be a path or a GeoDataFrame, not a {type(frame).__name__}.")
+    others = frame.to_frame() if frame.ndim == 1 else frame
+    columns = {str(key): values.to_numpy() for key, values in others.items() if key != frame.geometry.name}
+    return Features(name, frame.index.to_numpy(), frame.geometry.to_numpy(), frame.crs and frame.crs.to_wkt(), columns)
+
+
+def write_frame(frame: Any, path: Path) -> None:
+    """Write a GeoPackage, whatever the columns are called. A failure is an OSError."""
+    taken = {str(column).lower() for column in frame.columns}
+    options = {"FID": _unused("fid", taken), "GEOMETRY_NAME": _unused("geom", taken)}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a missing CRS, which the input lacked too
+            pyogrio.write_dataframe(frame, path, driver="GPKG", layer_options=options, promote_to_multi=False)
+            written = pyogrio.read_info(path, force_feature_count=True)["features"]
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(errno.EIO, f"{path.name} could not be written ({cause(error)})") from error
+    if written != len(frame):
+        raise OSError(errno.EIO, f"{path.name} could not be written in full; the disk may have no space")
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(name + "_", taken) if name in taken else name
+
+
+@contextmanager
+def _reading(path: str, notes: list[str]) -> Iterator[None]:
+    """Turn GDAL's failures into refusals, and its warnings into notes."""
+    name = os.path.basename(path)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            yield
+        except InputError:
+            raise
+        except (DataSourceError, DataLayerError, OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read: {cause(error).removeprefix(path + ': ')}.") from error
+    said = dict.fromkeys(cause(Warning(w.message)) for w in caught or () if w.category is RuntimeWarning)
+    if said:
+        notes.append(f"While reading {name}, GDAL reported: {listing(said, 3)}.")
+
+
+def _choose_layer(path: str, layer: str | None, needs: str | None, notes: list[str]) -> str:
+    layers = [name for name, geometry_type in pyogrio.list_layers(path) if geometry_type]
+    if not layers:
+        raise InputError(f"{path} holds no geometries.")
+    if layer is not None:
+        if layer not in layers:
+            raise InputError(f"{path} has no layer '{layer}'; its layers are {listing(layers, 20)}.")
+        return layer
+    if len(layers) == 1:
+        return layers[0]
+    fitting = [name for name in layers if needs in pyogrio.read_info(path, layer=name)["fields"]]
+    if len(fitting) != 1:
+        example = f"{path}:{(fitting or layers)[0]}"
+        raise InputError(f"{path} has several layers ({listing(layers, 20)}); name one, as in {example}.")
+    notes.append(f"Of the layers of {os.path.basename(path)}, '{fitting[0]}' was read, as it alone has '{needs}'.")
+    return fitting[0]
