@@ -30,8 +30,7 @@ class VicinalClassifier(ClassifierMixin, BaseEstimator):
 
     def _start_fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Check the training data and set the shared attributes. Returns X in float64 and each row's class position."""
-        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-        X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite=finite)
+        X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
