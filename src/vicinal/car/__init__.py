@@ -1,1 +1,54 @@
-"""Conditional autoregressive observations on a graph (Ducinskas and Dreiziene)."""
+"""Conditional autoregressive observations on a graph, after Ducinskas and Dreiziene.
+
+Equation numbers are those of their "Expected error rates in classification of Gaussian CAR observations". There are
+N sites, n of them for training and t targets, with K classes, m features, q regressors and p = K q coefficients.
+"""
+
+from vicinal.car.approximation import Approximation, approximate_error
+from vicinal.car.conditional import Conditional, LeftOutConditional, conditional, leave_one_out
+from vicinal.car.error_rates import actual_error, bayes_error, separation
+from vicinal.car.estimation import AlphaPosterior, Estimate, alpha_posterior, estimate
+from vicinal.car.experiment import LatticeRow, lattice_experiment
+from vicinal.car.graph import clean_weights, laplacian, lattice_weights
+from vicinal.car.information import Information, StandardErrors, information, standard_errors
+from vicinal.car.likelihood import Profile, log_likelihood
+from vicinal.car.model import Design, Parameters
+from vicinal.car.predictive import predictive_log_density
+from vicinal.car.simulation import SimulatedError, expected_error, simulate
+from vicinal.car.targets import Attached, LeftOut, Unlabelled
+
+__all__ = [
+    "AlphaPosterior",
+    "Approximation",
+    "Attached",
+    "Conditional",
+    "Design",
+    "Estimate",
+    "Information",
+    "LatticeRow",
+    "LeftOut",
+    "LeftOutConditional",
+    "Parameters",
+    "Profile",
+    "SimulatedError",
+    "StandardErrors",
+    "Unlabelled",
+    "actual_error",
+    "alpha_posterior",
+    "approximate_error",
+    "bayes_error",
+    "clean_weights",
+    "conditional",
+    "estimate",
+    "expected_error",
+    "information",
+    "laplacian",
+    "lattice_experiment",
+    "lattice_weights",
+    "leave_one_out",
+    "log_likelihood",
+    "predictive_log_density",
+    "separation",
+    "simulate",
+    "standard_errors",
+]

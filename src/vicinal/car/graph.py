@@ -1,0 +1,100 @@
+"""Symmetric weights W and their Laplacian H."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from vicinal.errors import InputError
+from vicinal.limits import check_limit
+
+_SITES_NAMED = 5
+
+
+def as_weights(matrix: Any) -> sparse.csr_array:
+    """A canonical sparse copy of any matrix of weights, which must be finite and not negative."""
+    try:
+        weights = sparse.csr_array(matrix if sparse.issparse(matrix) else np.asarray(matrix), dtype=float, copy=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The weights must be a matrix of numbers, not {type(matrix).__name__}.") from error
+    if weights.ndim != 2:
+        raise InputError(f"The weights must be a matrix, but they have shape {weights.shape}.")
+    if not np.isfinite(weights.data).all() or (weights.data < 0).any():
+        raise InputError("The weights must be finite and not negative.")
+    weights.sum_duplicates()
+    weights.eliminate_zeros()
+    return weights
+
+
+def clean_weights(matrix: Any, notes: list[str], names: Sequence[Any] | np.ndarray | None = None) -> sparse.csr_array:
+    """Symmetric weights with an empty diagonal, from any square matrix. Repairs and islands are added to `notes`.
+
+    A pair that is listed twice, or differs between its two directions, gets the larger weight, so a
+    nearest-neighbour graph joins two sites when either names the other. `names` are the sites' names in the notes.
+    """
+
+    def note(sites: np.ndarray, sentence: str) -> None:
+        if len(sites):
+            sites = np.unique(sites)
+            shown = ", ".join(str(site if names is None else names[site]) for site in sites[:_SITES_NAMED])
+            more = f" and {len(sites) - _SITES_NAMED:,} more" if len(sites) > _SITES_NAMED else ""
+            notes.append(f"{sentence}: site{'s' * (len(sites) > 1)} {shown}{more}.")
+
+    if sparse.issparse(matrix):
+        check_limit("sites", max(matrix.shape), "split the graph into regions")
+    weights = as_weights(matrix)
+    if weights.shape[0] != weights.shape[1]:
+        raise InputError(f"The graph must be square, with a row and a column for each site, not {weights.shape}.")
+    if sparse.issparse(matrix) and np.count_nonzero((listed := sparse.coo_array(matrix)).data) > weights.nnz:
+        order = np.lexsort((-listed.data.astype(float), listed.col, listed.row))
+        rows, cols, values = listed.row[order], listed.col[order], listed.data[order]
+        first = np.append(True, (np.diff(rows) != 0) | (np.diff(cols) != 0))
+        note(rows[~first], "Neighbours that are listed twice count once")
+        weights = as_weights(sparse.coo_array((values[first], (rows[first], cols[first])), weights.shape))
+    if (loops := weights.diagonal()).any():
+        note(np.flatnonzero(loops), "Links from a site to itself were dropped")
+        weights = as_weights(weights - sparse.diags_array(loops))
+    symmetric = sparse.csr_array(weights.maximum(weights.T))
+    raised = (symmetric * (1 - 1e-9) > weights).nonzero()[0]  # differences of rounding deserve no note
+    note(raised, "The graph is not symmetric, so each pair was given the larger of its two weights")
+    note(np.flatnonzero(np.diff(symmetric.indptr) == 0), "Islands, which have no neighbour, are treated as independent")
+    return symmetric
+
+
+def laplacian(weights: sparse.csr_array) -> sparse.csr_array:
+    """H = diag(W 1) - W, below the paper's (3)."""
+    return sparse.csr_array(sparse.diags_array(weights.sum(axis=1), dtype=float) - weights)
+
+
+def lattice_weights(rows: int, cols: int, radius: float = 1.0, power: float = 1.0) -> sparse.csr_array:
+    """Weights distance ** -power between the cells of a grid, numbered by rows, that are at most `radius` apart.
+
+    Radius 1 gives rook neighbours and 1.5 queen neighbours. One row gives the chain of a time series.
+
+    >>> lattice_weights(1, 3).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 1.],
+           [0., 1., 0.]])
+    """
+    forward = sparse.csr_array((rows * cols, rows * cols))
+    reach_down, reach_across = int(min(radius, rows - 1)), int(min(radius, cols - 1))
+    for down in range(reach_down + 1):
+        for across in range(-reach_across if down else 1, reach_across + 1):
+            if (distance := np.hypot(down, across)) <= radius:
+                shift = sparse.kron(sparse.eye_array(rows, k=down), sparse.eye_array(cols, k=across), format="csr")
+                forward += distance**-power * shift
+    return as_weights(forward + forward.T)
+
+
+def full_grid(weights: sparse.csr_array) -> tuple[int, int, float] | None:
+    """(rows, cols, weight) if the graph is a whole rook grid or a chain, numbered by rows and evenly weighted."""
+    size = weights.shape[0]
+    corner = weights.indices[: weights.indptr[1]] if size else []
+    if not 1 <= len(corner) <= 2:
+        return None
+    cols = int(max(corner))
+    rows, weight = size // cols, float(weights.data[0])
+    if rows * cols != size or weights.nnz != 2 * (2 * size - rows - cols):
+        return None
+    return None if (weights != weight * lattice_weights(rows, cols)).nnz else (rows, cols, weight)

@@ -1,0 +1,137 @@
+"""The model (1)-(3): what is fixed before any feature is seen, and the parameters."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.car.graph import as_weights
+from vicinal.car.precision import Precision
+from vicinal.errors import InputError
+
+LIKELIHOODS = ("marginal", "induced")
+
+
+class Parameters(NamedTuple):
+    """A site of class j has features B_j' x + eps, and cov(eps_s, eps_t) = ((I + alpha H)^-1)_st Sigma."""
+
+    alpha: float
+    coefficients: np.ndarray  # B (K q, m): the B_j, stacked
+    covariance: np.ndarray  # Sigma (m, m): the paper's sigma^2
+
+
+class Design:
+    """A graph and its n training sites. It caches factorisations, so use each one from a single thread.
+
+    Parameters
+    ----------
+    weights : (N, N) symmetric W with an empty diagonal; `clean_weights` makes one.
+    sites : (n,) the training sites, as rows of W.
+    labels : (n,) their classes, 0..K-1.
+    regressors : (n, q) the paper's x(s), constant included. None is the constant alone.
+    likelihood : "marginal" integrates the other sites out; "induced" deletes them, which is the paper's (2).
+    drop_aliased : give a coefficient that its class cannot determine the value 0, instead of refusing.
+
+    Attributes
+    ----------
+    matrix : (n, K q) the design matrix X.
+    marginal, precision : the exact S, and the S of the chosen likelihood.
+    mean_degree : hbar, the mean of the diagonal of H.
+    """
+
+    def __init__(
+        self,
+        weights: Any,
+        sites: np.ndarray,
+        labels: np.ndarray,
+        regressors: np.ndarray | None = None,
+        likelihood: str = "marginal",
+        drop_aliased: bool = False,
+    ) -> None:
+        self.weights = W = as_weights(weights)
+        if W.shape[0] != W.shape[1] or W.diagonal().any() or (W != W.T).nnz:
+            raise InputError("The weights must be symmetric with an empty diagonal; clean_weights makes them so.")
+        if likelihood not in LIKELIHOODS:
+            raise InputError(f"The likelihood must be 'marginal' or 'induced', not {likelihood!r}.")
+        self.sites, self.labels = as_sites(sites, W.shape[0]), np.asarray(labels)
+        if not len(self.sites) or np.bincount(self.sites).max() > 1:
+            raise InputError("There must be training sites, and none may be given twice.")
+        if self.labels.shape != self.sites.shape or self.labels.dtype.kind not in "iu" or self.labels.min() < 0:
+            raise InputError("The labels must be one class position, from 0, for each training site.")
+        self.likelihood, self.size, self.class_count = likelihood, len(self.sites), int(self.labels.max()) + 1
+        self.regressors = as_regressors(regressors, self.size)
+        self.matrix = self.rows(self.regressors, self.labels)
+        self.mean_degree = float(W.sum() / W.shape[0])
+        self.kept = np.concatenate([_independent(self.regressors[self.labels == j]) for j in range(self.class_count)])
+        self.rank = int(self.kept.sum())
+        if not drop_aliased and not self.kept.all():
+            label = np.argmin(self.kept) // self.regressors.shape[1]
+            raise InputError(
+                f"The sites of class {label} (counted from 0) cannot determine its {self.regressors.shape[1]} "
+                "coefficients; label more sites or use fewer regressors."
+            )
+
+    @cached_property
+    def marginal(self) -> Precision:
+        return Precision(self.weights, self.sites)
+
+    @cached_property
+    def precision(self) -> Precision:
+        if self.likelihood == "marginal":
+            return self.marginal
+        return Precision(self.weights[self.sites][:, self.sites], np.arange(self.size))
+
+    @cached_property
+    def orthonormal(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """X T with orthonormal columns, T (K q, rank), and logdet X'X. Fitting on X T loses no digits to units."""
+        basis, triangle = np.linalg.qr(self.matrix[:, self.kept])
+        transform = np.zeros((len(self.kept), self.rank))
+        transform[self.kept] = np.linalg.inv(triangle)
+        return basis, transform, 2 * float(np.log(np.abs(triangle.diagonal())).sum())
+
+    def rows(self, regressors: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+        """Rows f_j (t, K q) of a design matrix: each site's regressors in its class's block, and zeros elsewhere."""
+        rows = np.zeros((len(regressors), self.class_count, regressors.shape[1]))
+        rows[np.arange(len(regressors)), labels] = regressors
+        return rows.reshape(len(regressors), self.class_count * regressors.shape[1])
+
+    def coefficient_covariance(self, alpha: float) -> np.ndarray:
+        """A = (X' S X)^-1, the paper's V_beta. The covariance of the estimate of B is A (x) Sigma."""
+        basis, transform, _ = self.orthonormal
+        return transform @ np.linalg.solve(self.precision.gram(basis)(alpha), transform.T)
+
+
+def as_sites(sites: Any, count: int) -> np.ndarray:
+    """Positions in a graph of `count` sites."""
+    sites = np.asarray(sites)
+    if sites.ndim != 1 or (sites.size and sites.dtype.kind not in "iu"):
+        raise InputError(f"The sites must be integer positions in the graph, not {sites.ndim}-D {sites.dtype}.")
+    if (outside := sites[(sites < 0) | (sites >= count)]).size:
+        raise InputError(f"Site {outside[0]} is not in the graph, whose sites are 0 to {count - 1}.")
+    return sites.astype(np.intp)
+
+
+def as_columns(what: str, values: Any, rows: int) -> np.ndarray:
+    """Finite numbers (rows, k); a vector is one column."""
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be numbers: {error}.") from error
+    if array.ndim not in (1, 2) or len(array) != rows:
+        raise InputError(f"The {what} need one row for each of the {rows:,} sites, but have shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"The {what} contain NaN or infinity, first in row {np.argwhere(~np.isfinite(array))[0, 0]}.")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def as_regressors(regressors: Any, rows: int) -> np.ndarray:
+    return np.ones((rows, 1)) if regressors is None else as_columns("regressors", regressors, rows)
+
+
+def _independent(columns: np.ndarray) -> np.ndarray:
+    """Which columns are no combination of those before them."""
+    lengths, kept = np.linalg.norm(columns, axis=0), np.zeros(columns.shape[1], bool)
+    for column in np.flatnonzero(lengths):
+        kept[column] = True
+        kept[column] = np.linalg.matrix_rank(columns[:, kept] / lengths[kept], tol=1e-9) == kept.sum()
+    return kept
