@@ -79,7 +79,7 @@ def summarise(
     given_to_truth = np.maximum(probabilities[np.arange(rows), truth], SMALLEST_PROBABILITY)
     return HeldOut(
         error=float(np.average(~right, weights=weights)),
-        interval=error_interval(results.errors, results.sizes),
+        interval=error_interval(results.errors, results.sizes, cross_validated=True),
         base_rate_error=float(1 - confusion.sum(axis=1).max() / confusion.sum()),
         log_loss=float(np.average(-np.log(given_to_truth), weights=weights)),
         confusion=confusion,

@@ -52,6 +52,7 @@ class TrainingBlocks(NamedTuple):
     sizes: np.ndarray  # (blocks,) observed pixels
     spectra: np.ndarray  # (blocks, bands) mean values
     effective_pixels: np.ndarray  # (classes,) how many independent pixels each class's training is worth
+    centres: np.ndarray | None = None  # (blocks, 2) row and column, as shares of the scene's height and width
 
 
 class Advice(NamedTuple):
