@@ -14,6 +14,8 @@ from vicinal.errors import InputError
 
 # Modules of this package, each with add_parser(subparsers) and run(args).
 COMMANDS: list[str] = [
+    "demo",
+    "map",
 ]
 
 

@@ -1,0 +1,64 @@
+"""`vicinal map`."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from vicinal.cli.options import add_decision, add_output, print_notes
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "map",
+        help="map an image from training polygons or a saved model",
+        description="Map an image, and report the accuracy on unseen polygons.",
+        epilog="example: vicinal map image.tif --train train.gpkg --label class -o out",
+    )
+    parser.add_argument("images", nargs="+", metavar="IMAGE", help="rasters, stacked as bands on the finest grid")
+    add_output(parser)
+
+    source = parser.add_argument_group("what to learn from")
+    either = source.add_mutually_exclusive_group(required=True)
+    either.add_argument("--train", metavar="VECTOR_OR_RASTER", help="polygons, points or a label raster")
+    either.add_argument("--model", metavar="FILE", help="the model.json of an earlier map")
+    source.add_argument("--label", metavar="COLUMN", help="the column that holds each polygon's class")
+    source.add_argument("--names", metavar="COLUMN", help="the column that names each class")
+    source.add_argument("--force", action="store_true", help="use --model even on an image that is unlike its own")
+
+    image = parser.add_argument_group("reading the image")
+    image.add_argument("--bands", metavar="1-7|NAMES", help="the bands to take from each file")
+    image.add_argument(
+        "--mask",
+        action="append",
+        default=[],
+        metavar="FILE[:BAND]=RULE",
+        help="hide pixels by the rule fmask, scl or qa_pixel, or by values such as 2,4 (repeatable)",
+    )
+    image.add_argument("--nodata", type=float, metavar="V", help="the stored value that means no observation")
+    image.add_argument("--scale", type=float, metavar="S", help="a band's value is stored * S + O")
+    image.add_argument("--offset", type=float, metavar="O", help="see --scale")
+    image.add_argument("--aoi", metavar="VECTOR", help="map only inside these polygons")
+
+    decision = parser.add_argument_group("deciding")
+    add_decision(decision)
+    decision.add_argument("--pixelwise", action="store_true", default=None, help="decide each pixel alone")
+    decision.add_argument("--probabilities", action="store_true", help="also write every class's probability")
+    decision.add_argument("--parcels", metavar="VECTOR", help="also decide each of these polygons as a whole")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="work on the Dask cluster at this address")
+
+
+def run(args: Namespace) -> None:
+    from vicinal.io.output import check_output
+    from vicinal.jobs.map import map_image
+    from vicinal.jobs.map.files import output_names
+    from vicinal.report.wording import headline
+
+    options = dict(vars(args))
+    _, folder, overwrite = (options.pop(name) for name in ("command", "output", "overwrite"))
+    names = output_names(args.probabilities, args.parcels is not None)
+    check_output(folder, overwrite, [*args.images, args.train, args.model, args.parcels, args.aoi], names)
+    result = map_image(**options)
+    result.save(folder, overwrite=overwrite, progress=sys.stderr.isatty())
+    print_notes(result.notes)
+    print(headline(result.report))
+    print(f"The map is {folder / 'map.tif'} and its report is {folder / 'report.html'}.")

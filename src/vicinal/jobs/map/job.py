@@ -1,0 +1,139 @@
+"""`map_image`: open the inputs, then learn a model or check a saved one."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.gaussian.decision import resolve_costs, resolve_priors
+from vicinal.io.costs import read_costs
+from vicinal.io.gdal import gdal_settings, split_suffix
+from vicinal.io.labels import Legend
+from vicinal.io.scene import Scene
+from vicinal.jobs.map.model import MapModel, as_model
+from vicinal.jobs.map.reading import Reading, storage_of
+from vicinal.jobs.map.result import MapResult, Origin
+from vicinal.jobs.map.stream import TileStream
+from vicinal.jobs.map.survey import surveying
+
+
+def map_image(
+    images: Any,
+    train: Any = None,
+    *,
+    label: str | None = None,
+    names: str | None = None,
+    ignore: Iterable[Any] = (),
+    model: MapModel | str | os.PathLike[str] | None = None,
+    force: bool = False,
+    bands: str | Sequence[int | str] | None = None,
+    mask: str | Sequence[str] = (),
+    nodata: float | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    aoi: Any = None,
+    priors: Any = None,
+    costs: Any = None,
+    pixelwise: bool | None = None,
+    probabilities: bool = False,
+    parcels: Any = None,
+    scheduler: Any = None,
+) -> MapResult:
+    """Learn from training data, or take a saved model. The map is computed when the result is saved or read.
+
+    Parameters
+    ----------
+    images : path, xarray object, (bands, height, width) array, or a list of these
+        Stacked as bands on the finest grid. A Dask-backed xarray is read on the workers.
+    train : path, GeoDataFrame or label raster
+        Each polygon, or connected run of one label, is one block.
+    label, names : str
+        The columns of `train` that hold each class, and its name.
+    ignore : list
+        Labels that mean unlabelled.
+    model : MapModel or path
+        In place of `train`. An image that is grossly unlike the model's own is refused, unless `force`.
+    bands : str or list
+        The bands to take from each image, by number from 1 or by name, such as "1-7" or ["B02", "B03"].
+    mask : str or list of str
+        "FILE[:BAND]=RULE", where the rule is fmask, scl, qa_pixel or the values to hide.
+    nodata, scale, offset : float
+        In place of the image's own tags.
+    aoi : path or GeoDataFrame
+        Map only inside these polygons. Training data outside them still counts.
+    priors : "equal", list or dict by class
+    costs : path, matrix, DataFrame or dict by class
+        costs[true, chosen] of each decision.
+    pixelwise : bool
+        Decide each pixel alone. As with priors and costs, None keeps a saved model's choice.
+    probabilities : bool
+        Also give every class's probability.
+    parcels : path or GeoDataFrame
+        Also decide each of these polygons as a whole.
+    scheduler : str or dask.distributed.Client
+        Work on this Dask cluster, whose workers must see the images at the same paths.
+    """
+    if (train is None) == (model is None):
+        raise InputError("Give either training data (train) or a saved model (model), and not both.")
+    if model is not None and (label or names or ignore):
+        raise InputError("--label, --names and --ignore describe training data, so they cannot go with --model.")
+    notes: list[str] = []
+    reading, masks = Reading(bands, nodata, scale, offset), [mask] if isinstance(mask, str) else list(mask)
+    saved = None if model is None else as_model(model)
+    with gdal_settings():
+        scene = (saved.reading_for(images, reading, notes) if saved else reading).open(images, masks, notes)
+        mapped = scene if aoi is None else scene.clipped(aoi, notes)
+        layer = None if parcels is None else _parcel_layer(parcels, scene, notes)
+    with surveying(scene, scheduler) as survey:
+        if saved:
+            classifier = saved.classifier.with_options(*_decision(priors, costs, saved.legend), pixelwise)
+            fitted, learned = replace(saved, classifier=classifier), None
+            fitted.check(scene, survey, force, notes)
+        else:
+            from vicinal.io.training import read_training
+            from vicinal.mapping.learning import learn
+
+            _, legend, blocks = read_training(train, scene.grid, label=label, names=names, ignore=ignore, notes=notes)
+            weights, matrix = _decision(priors, costs, legend)
+            options: dict[str, Any] = {"priors": weights, "costs": matrix, "pixelwise": bool(pixelwise), "notes": notes}
+            learned = learn(survey, scene.grid.shape, blocks, legend.names, scene.band_names, **options)
+            storage = storage_of(images) if reading.given() else None
+            bands_as_read = tuple(scene.band_names), scene.scale, scene.offset
+            fitted = MapModel(learned.model, legend, *bands_as_read, scene.grid, reading, storage)
+
+    sources = {"Training": train, "Model": model, "Area of interest": aoi, "Parcels": parcels, "Costs": costs}
+    paths = {role: os.fspath(source) for role, source in sources.items() if isinstance(source, str | os.PathLike)}
+    inputs = [*scene.files, *(split_suffix(path)[0] for path in paths.values())]
+    facts = {role: os.path.basename(path) for role, path in paths.items()}
+    if masks:
+        facts["Masks"] = ", ".join(map(os.path.basename, masks))
+    stream = TileStream(mapped, fitted.classifier_on(scene.grid), len(fitted.legend), probabilities, scheduler, notes)
+    return MapResult(fitted, notes, stream, learned, layer, Origin(list(map(os.path.abspath, inputs)), facts))
+
+
+def _parcel_layer(source: Any, scene: Scene, notes: list[str]) -> Any:
+    from vicinal.jobs.map.parcels import ParcelLayer
+
+    return ParcelLayer(source, scene.grid, scene.name, notes)
+
+
+def _decision(priors: Any, costs: Any, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Priors and costs in the legend's order. Users may call a class by its name or by its code."""
+
+    def named(given: Any, what: str) -> Any:
+        if hasattr(given, "columns"):
+            given = given.to_dict("index")
+        if not hasattr(given, "items"):
+            return given
+        return {name_of(key, what): named(value, what) for key, value in given.items()}
+
+    def name_of(key: Any, what: str) -> Any:
+        if isinstance(key, tuple):
+            return tuple(name_of(part, what) for part in key)
+        return legend.names[legend.position(key, what)]
+
+    costs = read_costs(costs, legend) if isinstance(costs, str | os.PathLike) else named(costs, "A cost")
+    return resolve_priors(named(priors, "A prior"), legend.names), resolve_costs(costs, legend.names)

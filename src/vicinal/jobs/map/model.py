@@ -1,0 +1,105 @@
+"""A map's model, with all that it needs to be applied to another image: the content of model.json."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.grid import Grid
+from vicinal.io.labels import Legend, listing
+from vicinal.io.model_file import read_model
+from vicinal.io.scene import Scene
+from vicinal.jobs.map.reading import Reading, storage_of
+from vicinal.mapping.familiarity import check_familiar
+from vicinal.mapping.model import SceneModel
+from vicinal.tiles import Survey
+
+KIND = "map"
+
+
+@dataclass(frozen=True)
+class MapModel:
+    """Pass one to `map_image(model=...)` or to `vicinal.save`."""
+
+    classifier: SceneModel
+    legend: Legend
+    band_names: tuple[str, ...]
+    scale: np.ndarray  # (bands,) of the training image; a band's value is stored * scale + offset
+    offset: np.ndarray  # (bands,)
+    grid: Grid  # of the training image
+    reading: Reading
+    storage: dict[str, Any] | None  # storage_of the training image, if it was read with options
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "bands": {"names": list(self.band_names), "scale": self.scale.tolist(), "offset": self.offset.tolist()},
+            "legend": self.legend.to_dict(),
+            "grid": self.grid.to_dict(),
+            "reading": self.reading.to_dict(),
+            "storage": self.storage,
+            "classifier": self.classifier.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "MapModel":
+        bands = content["bands"]
+        return cls(
+            SceneModel.from_dict(content["classifier"]),
+            Legend.from_dict(content["legend"]),
+            tuple(bands["names"]),
+            np.array(bands["scale"]),
+            np.array(bands["offset"]),
+            Grid.from_dict(content["grid"]),
+            Reading(**content["reading"]),
+            content["storage"],
+        )
+
+    def reading_for(self, images: Any, asked: Reading, notes: list[str]) -> Reading:
+        """An image that is stored like the training image is read like it, unless the user says otherwise."""
+        inherited = asked.inheriting(self.reading)
+        if inherited == asked or storage_of(images) != self.storage:
+            return asked
+        notes.append(f"The image is stored like the model's own, so it too was read with {inherited}.")
+        return inherited
+
+    def classifier_on(self, grid: Grid) -> SceneModel:
+        """Nearness to a training polygon counts only on a grid whose pixels coincide with the training image's."""
+        comparable = grid.is_georeferenced or grid.shape == self.grid.shape
+        start = grid.offset_in(self.grid) if comparable else None
+        return self.classifier.unplaced() if start is None else self.classifier.moved(*start)
+
+    def check(self, scene: Scene, survey: Survey, force: bool, notes: list[str]) -> None:
+        """Refuse an image with another number of bands and, unless forced, one that is unlike the model's own."""
+        trained_with = f" (the model's image was read with {self.reading})" if self.reading.given() else ""
+        if len(scene.band_names) != len(self.band_names):
+            raise InputError(
+                f"The model needs {len(self.band_names)} bands ({listing(self.band_names, 12)}) but {scene.name} has "
+                f"{len(scene.band_names)}{trained_with}; give the same bands in the same order."
+            )
+        why = _misplaced(scene.band_names, self.band_names) or check_familiar(self.classifier, survey, scene.grid.shape)
+        if why:
+            doubt = f"{scene.name} is unlike the model's own image{trained_with}: {why.rstrip('.')}"
+            if not force:
+                raise InputError(f"{doubt}; check the bands' order and scale, or add --force to map it anyway.")
+            notes.append(f"{doubt}; it was mapped because of --force, and the map may be meaningless.")
+
+
+def as_model(source: MapModel | str | os.PathLike[str]) -> MapModel:
+    if isinstance(source, MapModel):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The model must be a map's model or the path of one, not a {type(source).__name__}.")
+    kind, content = read_model(source)
+    if kind != KIND:
+        raise InputError(f"{source} is a model of tables, for 'vicinal classify'; maps need one from 'vicinal map'.")
+    return MapModel.from_dict(content)
+
+
+def _misplaced(names: Sequence[str], expected: Sequence[str]) -> str | None:
+    if list(names) == list(expected) or sorted(names) != sorted(expected):
+        return None
+    at = next(at for at, name in enumerate(names) if name != expected[at])
+    return f"its bands are in another order, with '{names[at]}' in place {at + 1} where the model has '{expected[at]}'"
