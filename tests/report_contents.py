@@ -1,5 +1,7 @@
 """Made-up content for every kind of report."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from vicinal.assessment.distance import error_by_distance
@@ -65,6 +67,7 @@ def map_report(names=NAMES, bands=6, polygons=40, shape=(60, 80), text="scene.ti
             np.full(polygons, 20),
             means[labels] + rng.normal(0, 50, (polygons, bands)),
             1.4 * np.bincount(labels),
+            rng.uniform(size=(polygons, 2)),
         ),
         held_out=held_out(labels, count, 20, rng),
         naive_error=0.03,
@@ -131,3 +134,34 @@ def assess_report(names=NAMES, text="map.tif"):
         confusion=confusion,
         stratified=stratified_estimates(confusion, mapped.hectares),
     )
+
+
+def unvalidated_map():
+    return replace(map_report(polygons=5), held_out=None, naive_error=None, parcels=None)
+
+
+def sample_report():
+    return replace(assess_report(), confusion=None, stratified=None, drawn=np.full(len(NAMES), 50))
+
+
+def every_kind():
+    saved_table = dict.fromkeys(["training_rows", "training_groups", "effective_rows", "held_out", "naive_error"])
+    return {
+        "map": map_report(),
+        "two classes, one band": map_report(NAMES[:2], bands=1),
+        "fifty classes": map_report(numbered(50), bands=200, polygons=150),
+        "tall map": map_report(shape=(1000, 12)),
+        "one row of pixels": map_report(shape=(1, 1000)),
+        "awkward map": map_report(AWKWARD_NAMES, text=MARKUP),
+        "unvalidated map": unvalidated_map(),
+        "saved map": replace(unvalidated_map(), training=None, advice=None),
+        "groups": group_report(),
+        "awkward groups": group_report(AWKWARD_NAMES, MARKUP),
+        "saved table": replace(group_report(), **saved_table),
+        "sites": site_report(),
+        "assess": assess_report(),
+        "fifty assessed": assess_report(numbered(50)),
+        "awkward assess": assess_report(AWKWARD_NAMES, MARKUP),
+        "agreement": replace(assess_report(), stratified=None, interval=(0.1, 0.25)),
+        "sample": sample_report(),
+    }

@@ -17,6 +17,7 @@ class Cell(NamedTuple):
 class Text(NamedTuple):
     text: str
     style: str = ""  # "aside" or "caution"
+    command: str = ""  # follows the text, as code
 
 
 class Bullets(NamedTuple):
@@ -51,6 +52,18 @@ class Matrix(NamedTuple):
     column_axis: str
     classes: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
+    row_totals: Sequence[str]
+    column_totals: Sequence[str]  # and last, the grand total
+
+
+class Mark(NamedTuple):
+    """A dot on a picture, placed in shares of its height and width."""
+
+    row: float
+    col: float
+    colour: str
+    name: str  # shown when pointed at
+    ringed: bool
 
 
 class Picture(NamedTuple):
@@ -59,6 +72,8 @@ class Picture(NamedTuple):
     width: int
     height: int
     key: Sequence[Cell] = ()
+    marks: Sequence[Mark] = ()
+    detail: str = ""
 
 
 class Row(NamedTuple):

@@ -52,7 +52,7 @@ def value_axis(title: str, low: float, high: float, *, shares: bool = False) -> 
     decade = 10.0 ** math.floor(math.log10(rough))
     step = next(decade * multiple for multiple in (1, 2, 5, 10) if decade * multiple >= rough * 0.999)
     values = [step * index for index in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
-    ticks = [(value, f"{100 * value:g}%" if shares else f"{value:,g}") for value in values]
+    ticks = [(value, f"{100 * value:g}%" if shares else f"{value:,.12g}") for value in values]
     return Axis(title, values[0], values[-1], ticks)
 
 

@@ -127,6 +127,11 @@ class ClassifyReport(Report):
     distance_bands: Sequence[DistanceBand] = ()
     distance_unit: str = ""  # such as "m" or "steps in the graph"
 
+    @property
+    def item(self) -> str:
+        """What is classified."""
+        return "site" if self.unit == "site" else "row"
+
 
 @dataclass(frozen=True, kw_only=True)
 class AssessReport(Report):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from vicinal.io.palette import rgb
 from vicinal.report.blocks import Cell, Picture
 from vicinal.report.content import NO_CLASS
 
@@ -30,12 +31,17 @@ def stretch(image: np.ndarray, observed: np.ndarray) -> np.ndarray:
     return np.broadcast_to(shown, (3, *observed.shape))
 
 
+def faded(bands: np.ndarray) -> np.ndarray:
+    """A pale grey copy of a stretched image, to draw on."""
+    return np.broadcast_to(bands[1] // 3 + 150, bands.shape)
+
+
 def photograph(title: str, bands: np.ndarray, overlays: Sequence[tuple[np.ndarray, Cell]]) -> Picture:
     """(3, height, width) bytes, painted over wherever an overlay's mask is true."""
     image = Image.merge("RGB", [Image.fromarray(band) for band in bands])
     shown = [(mask, entry) for mask, entry in overlays if mask.any()]
     for mask, entry in shown:
-        image.paste(tuple(_rgb(entry.colour)), mask=Image.fromarray(mask))
+        image.paste(rgb(entry.colour), mask=Image.fromarray(mask))
     return _embed(title, image, [entry for _, entry in shown], "jpeg", quality=88, subsampling=0)
 
 
@@ -43,7 +49,7 @@ def indexed(title: str, indices: np.ndarray, entries: Sequence[Cell], *, with_ke
     """Each pixel in the colour of the entry that it indexes; NO_CLASS is left blank."""
     colours = [entry.colour for entry in entries] + [BLANK] * (NO_CLASS + 1 - len(entries))
     image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(b"".join(map(_rgb, colours)))
+    image.putpalette([channel for colour in colours for channel in rgb(colour)])
     return _embed(title, image, entries if with_key else (), "png", compress_level=2)
 
 
@@ -67,10 +73,6 @@ def site_dots(xy: np.ndarray, indices: np.ndarray) -> np.ndarray:
     strides = np.array([shape[1], 1])
     canvas.ravel()[(places[drawn] @ strides)[:, None] + disc @ strides] = indices[drawn, None]
     return canvas
-
-
-def _rgb(colour: str) -> bytes:
-    return bytes.fromhex(colour[1:])
 
 
 def _embed(title: str, image: Image.Image, key: Sequence[Cell], kind: str, **options: Any) -> Picture:

@@ -27,6 +27,19 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def decimals_for(values: Sequence[float]) -> int:
+    """Enough to show the smallest of a column to two digits and the largest to three; none for whole numbers."""
+    sizes = [abs(value) for value in values if math.isfinite(value) and value]
+    if all(size == round(size) for size in sizes):
+        return 0
+    largest, smallest = math.floor(math.log10(max(sizes))), math.floor(math.log10(min(sizes)))
+    return max(0, 2 - largest, min(1 - smallest, 5 - largest))
+
+
+def fixed(value: float, decimals: int) -> str:
+    return f"{value:,.{decimals}f}" if math.isfinite(value) else UNKNOWN
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
@@ -52,7 +65,7 @@ def headline(report: Report) -> str:
         case MapReport(held_out=HeldOut() as held_out):
             return _held_out_headline(held_out, "polygon", "pixel")
         case ClassifyReport(held_out=HeldOut() as held_out):
-            return _held_out_headline(held_out, report.unit, "site" if report.unit == "site" else "row")
+            return _held_out_headline(held_out, report.unit, report.item)
         case MapReport(training=None) | ClassifyReport(training_rows=None):
             return "Made with a saved model, so accuracy was not measured here: see the report of the run that made it."
         case AssessReport():
@@ -82,7 +95,7 @@ def _assess_headline(report: AssessReport) -> str:
     reference = counted(total, f"reference {report.unit}")
     if report.stratified is not None:
         value, margin = map(float, report.stratified.overall)
-        spread = f" ± {percent(margin)} at 95% confidence" if margin > 0 else ""
+        spread = f" (± {100 * margin:.1f} points at 95% confidence)" if margin > 0 else ""
         return f"The map is right over an estimated {percent(value)} of its area{spread}, from {reference}."
     interval = f" ({accuracy_interval(report.interval)})" if report.interval else ""
     return f"The map agrees with {percent(report.confusion.trace() / total)} of {reference}{interval}."

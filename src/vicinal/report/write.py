@@ -5,14 +5,15 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from vicinal.report.blocks import Bullets, Facts, Row, Section
 from vicinal.report.content import AssessReport, ClassifyReport, MapReport, Report
 from vicinal.report.record import to_record
-from vicinal.report.sections.assess import assess_sections
-from vicinal.report.sections.classify import classify_sections
-from vicinal.report.sections.common import closing_sections
-from vicinal.report.sections.map import map_sections
+from vicinal.report.sections.assess import assess_cards, assess_sections
+from vicinal.report.sections.classify import classify_cards, classify_sections
+from vicinal.report.sections.map import map_cards, map_sections
 from vicinal.report.wording import headline
 
+NOTES_SHOWN = 4
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -33,13 +34,17 @@ def render_page(report: Report) -> str:
     """One page of HTML that needs no other file, no network and no script."""
     match report:
         case MapReport():
-            title, sections = "Map of", map_sections(report)
+            title, cards, sections = "Map of", map_cards(report), [*map_sections(report)]
         case ClassifyReport():
-            title, sections = "Classification of", classify_sections(report)
+            title, cards, sections = "Classification of", classify_cards(report), [*classify_sections(report)]
         case AssessReport():
-            title, sections = "Assessment of", assess_sections(report)
+            title, cards, sections = "Assessment of", assess_cards(report), [*assess_sections(report)]
+    sections.append(Section("How this was made", [Facts(list(report.facts.items()))]))
+    first, rest = report.notes[:NOTES_SHOWN], report.notes[NOTES_SHOWN:]
     return TEMPLATES.get_template("page.html").render(
         title=f"{title} {report.source}",
         headline=headline(report),
-        sections=[section for section in (*sections, *closing_sections(report)) if section.blocks],
+        cards=Row(cards, "cards"),
+        notes=[notes for notes in (Bullets(first), Bullets(rest, folded=f"{len(rest):,} more")) if notes.items],
+        sections=[section for section in sections if section.blocks],
     )

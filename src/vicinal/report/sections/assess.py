@@ -4,26 +4,37 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from vicinal.assessment.confusion import producers_accuracy, users_accuracy
 from vicinal.assessment.stratified import Estimate, Stratified
-from vicinal.report.blocks import Block, Key, Row, Section, Text
+from vicinal.report.blocks import Block, Card, Row, Section, Text
 from vicinal.report.content import AssessReport
 from vicinal.report.pictures import indexed
 from vicinal.report.sections.common import (
-    UNOBSERVED,
     Column,
+    accuracy_columns,
     area_table,
-    bars,
     class_cells,
     confusion_block,
+    map_key,
     numbers,
     table,
 )
-from vicinal.report.wording import number, percent
+from vicinal.report.wording import accuracy_interval, decimals_for, fixed, number, percent
+
+
+def assess_cards(report: AssessReport) -> list[Card]:
+    if report.confusion is None:
+        return []
+    total = report.confusion.sum()
+    size = Card(number(total), f"Reference {report.unit}s", f"In {report.confusion.any(axis=1).sum()} classes")
+    if report.stratified:
+        accuracy, margin = map(float, report.stratified.overall)
+        interval = accuracy_interval((max(1 - accuracy - margin, 0), min(1 - accuracy + margin, 1)))
+        return [Card(percent(accuracy), "Overall accuracy, weighted by area", interval if margin > 0 else ""), size]
+    interval = accuracy_interval(report.interval) if report.interval else ""
+    return [Card(percent(report.confusion.trace() / total), "Agreement with the reference", interval), size]
 
 
 def assess_sections(report: AssessReport) -> Iterator[Section]:
-    classes = class_cells(report.legend)
     if report.drawn is not None:
         yield _sample_section(report, report.drawn)
     if report.stratified:
@@ -31,35 +42,48 @@ def assess_sections(report: AssessReport) -> Iterator[Section]:
     elif report.confusion is not None:
         yield _agreement_section(report, report.confusion)
     if report.confusion is not None:
-        matrix = confusion_block(report.legend, report.confusion, "Reference", "Mapped as")
-        caption = Text(f"Reference {report.unit}s, shaded by their share of the row. The diagonal is right.", "aside")
-        yield Section("Confusion matrix", [matrix, caption])
-    key = Key([*classes, UNOBSERVED] if report.areas.unobserved_pixels else classes)
-    yield Section("The map", [Row([indexed("Map", report.preview, classes, with_key=False)], "alone"), key])
+        yield _confusion_section(report, report.confusion)
+    picture = indexed(report.source, report.preview, class_cells(report.legend), with_key=False)
+    yield Section("The map", [Row([picture], "alone"), map_key(report.legend, report.areas)])
     yield Section("Class areas (pixel counts)", [area_table(report.legend, report.areas)])
+
+
+def _confusion_section(report: AssessReport, confusion: np.ndarray) -> Section:
+    blocks: list[Block] = [
+        confusion_block(report.legend, confusion, "Reference", "Mapped as"),
+        Text(f"Reference {report.unit}s, shaded by their share of the row. The diagonal is right.", "aside"),
+    ]
+    if report.stratified:
+        blocks += [
+            confusion_block(report.legend, report.stratified.proportions, "Reference", "Mapped as", "{:.2%}".format),
+            Text("The same in estimated shares of the map’s area, from which the figures above come.", "aside"),
+        ]
+    return Section("Confusion matrix", blocks)
 
 
 def _sample_section(report: AssessReport, drawn: np.ndarray) -> Section:
     text = (
         "Points were drawn at random within each class of the map, with extra points for rare classes. Give each its "
         "true class from better evidence than the map, without looking at the map. Do not move, add or drop points. "
-        "Then run “vicinal assess” again with the labelled file as --reference."
+        "Then give the labelled file to “vicinal assess” as its"
     )
-    return Section("The sample", [Text(text), table({"Class": class_cells(report.legend), "Points": numbers(drawn)})])
+    return Section(
+        "The sample",
+        [Text(text, command="--reference"), table({"Class": class_cells(report.legend), "Points": numbers(drawn)})],
+    )
 
 
 def _agreement_section(report: AssessReport, confusion: np.ndarray) -> Section:
     caution = (
         "The reference was not treated as a probability sample, so these figures describe the reference data, not the "
-        "whole map. For the map’s own accuracy and corrected areas, draw a sample with “vicinal assess --draw”."
+        "whole map. For the map’s own accuracy and corrected areas, draw a sample with"
     )
     columns: dict[str, Column] = {
         "Class": class_cells(report.legend),
         f"Reference {report.unit}s": numbers(confusion.sum(axis=1)),
-        "Producer’s accuracy": bars(producers_accuracy(confusion)),
-        "User’s accuracy": bars(users_accuracy(confusion)),
+        **accuracy_columns(confusion),
     }
-    return Section("Agreement by class", [Text(caution, "caution"), table(columns), _DEFINITIONS])
+    return Section("Agreement by class", [Text(caution, "caution", "--draw"), table(columns), _DEFINITIONS])
 
 
 def _stratified_sections(report: AssessReport, estimates: Stratified) -> Iterator[Section]:
@@ -67,9 +91,13 @@ def _stratified_sections(report: AssessReport, estimates: Stratified) -> Iterato
     unit, mapped = ("pixels", report.areas.pixels) if hectares is None else ("ha", hectares)
     method = (
         "Estimates are stratified by map class (Olofsson et al. 2014), and ± gives a 95% interval. They hold if the "
-        "reference is a random sample within each class of the map. Report the estimated areas, not the pixel counts."
+        "reference is a random sample within each class of the map. Report the estimated areas, not those on the map."
     )
-    areas = {f"Pixel count ({unit})": numbers(mapped), f"Estimated area ({unit})": _margins(estimates.areas, number)}
+    decimals = decimals_for([*mapped, *estimates.areas.value])
+    areas = {
+        f"Area on the map ({unit})": [fixed(area, decimals) for area in mapped],
+        f"Estimated area ({unit})": _margins(estimates.areas, lambda area: fixed(area, decimals)),
+    }
     yield Section("Estimated class areas", [Text(method), table({"Class": classes, **areas})])
     accuracies = {
         "Producer’s accuracy": _margins(estimates.producers, percent),

@@ -24,17 +24,21 @@ METHODS = {
 }
 
 
+def classify_cards(report: ClassifyReport) -> list[Card]:
+    cards = accuracy_cards(report.held_out, report.naive_error, report.unit, report.item)
+    if predicted := report.predicted_rows.sum():
+        cards.append(Card(number(predicted), f"Unlabelled {report.item}s predicted", "In predictions.csv"))
+    return cards
+
+
 def classify_sections(report: ClassifyReport) -> Iterator[Section]:
-    legend, held_out, unit = report.legend, report.held_out, report.unit
-    item = "site" if unit == "site" else "row"
-    predicted = Card(number(report.predicted_rows.sum()), f"Unlabelled {item}s predicted", "In predictions.csv")
-    yield Section("", [Row([*accuracy_cards(held_out, report.naive_error, unit, item), predicted], "cards")])
+    legend, held_out, unit, item = report.legend, report.held_out, report.unit, report.item
     if report.sites:
         yield _site_section(legend, report.sites)
-    yield _class_section(report, item)
+    yield _class_section(report)
     if held_out:
         method = METHODS[unit].format(count=counted(len(held_out.groups.ids), unit))
-        yield accuracy_section(legend, held_out, unit, item, method)
+        yield accuracy_section(legend, held_out, unit, item, Text(method))
         yield _distance_section(report)
         yield calibration_section(held_out, unit, item)
         yield suspects_section(legend, held_out, report.group_names, unit, item)
@@ -45,12 +49,12 @@ def classify_sections(report: ClassifyReport) -> Iterator[Section]:
     yield Section("Features", [Facts([(f"{len(report.features):,} used", ", ".join(report.features))])])
 
 
-def _class_section(report: ClassifyReport, item: str) -> Section:
+def _class_section(report: ClassifyReport) -> Section:
     counts = {
         "Training groups": report.training_groups,
-        f"Training {item}s": report.training_rows,
+        f"Training {report.item}s": report.training_rows,
         "Worth, in independent rows": report.effective_rows,
-        f"Predicted {item}s": report.predicted_rows,
+        f"Predicted {report.item}s": report.predicted_rows if report.predicted_rows.any() else None,
     }
     columns = {heading: numbers(values) for heading, values in counts.items() if values is not None}
     return Section("Classes", [table({"Class": class_cells(report.legend), **columns})])

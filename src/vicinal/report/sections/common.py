@@ -1,18 +1,17 @@
 """Pieces that several kinds of page share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from vicinal.assessment.confusion import ratio
+from vicinal.assessment.confusion import producers_accuracy, ratio, users_accuracy
 from vicinal.io.labels import Legend
 from vicinal.io.palette import class_colours
-from vicinal.report.blocks import Block, Bullets, Cell, Facts, Matrix, Section, Table
-from vicinal.report.content import Areas, Report
+from vicinal.report.blocks import Cell, Key, Matrix, Table
+from vicinal.report.content import Areas
 from vicinal.report.pictures import BLANK
-from vicinal.report.wording import UNKNOWN, number, percent
+from vicinal.report.wording import UNKNOWN, decimals_for, fixed, percent
 
-NOTES_SHOWN = 12
 UNOBSERVED = Cell("Not observed", BLANK)
 
 Column = Sequence[Cell | str]
@@ -23,16 +22,29 @@ def class_cells(legend: Legend) -> list[Cell]:
     return list(map(Cell, legend.names, class_colours(legend.names)))
 
 
+def map_key(legend: Legend, areas: Areas) -> Key:
+    return Key([*class_cells(legend), *([UNOBSERVED] if areas.unobserved_pixels else [])])
+
+
 def table(columns: Mapping[str, Column], text_columns: int = 1) -> Table:
     return Table(list(columns), list(zip(*columns.values(), strict=True)), text_columns)
 
 
 def numbers(values: Iterable[float]) -> list[str]:
-    return [number(value) for value in values]
+    """A column, with the same decimals all the way down."""
+    values = list(values)
+    decimals = decimals_for(values)
+    return [fixed(value, decimals) for value in values]
 
 
 def bars(shares: Iterable[float]) -> list[Cell]:
     return [Cell(percent(share), share=float(np.nan_to_num(share))) for share in shares]
+
+
+def accuracy_columns(confusion: np.ndarray) -> dict[str, Column]:
+    # A class that the reference lacks could only ever be predicted wrongly.
+    users = np.where(confusion.any(axis=1), users_accuracy(confusion), np.nan)
+    return {"Producer’s accuracy": bars(producers_accuracy(confusion)), "User’s accuracy": bars(users)}
 
 
 def area_table(legend: Legend, areas: Areas) -> Table:
@@ -48,21 +60,19 @@ def area_table(legend: Legend, areas: Areas) -> Table:
     return table(columns | {"Share of observed": [*bars(ratio(sizes, sizes.sum())), UNKNOWN]})
 
 
-def confusion_block(legend: Legend, confusion: np.ndarray, row_axis: str, column_axis: str) -> Matrix:
-    """Counts, shaded by their share of the row."""
-    shares = np.nan_to_num(ratio(confusion, confusion.sum(axis=1, keepdims=True)))
+def confusion_block(
+    legend: Legend,
+    confusion: np.ndarray,
+    row_axis: str,
+    column_axis: str,
+    spell: Callable[[float], str] = "{:,.0f}".format,
+) -> Matrix:
+    """Each cell is shaded by its share of the row."""
+    totals = confusion.sum(axis=1)
+    shares = np.nan_to_num(ratio(confusion, totals[:, None]))
     rows = [
-        [Cell(f"{count:,.0f}" if count else "", share=share) for count, share in zip(*row, strict=True)]
+        [Cell(spell(count) if count else "", share=share) for count, share in zip(*row, strict=True)]
         for row in zip(confusion.tolist(), shares.tolist(), strict=True)
     ]
-    return Matrix(row_axis, column_axis, class_cells(legend), rows)
-
-
-def closing_sections(report: Report) -> list[Section]:
-    notes: list[Block] = [Bullets(report.notes[:NOTES_SHOWN])] if report.notes else []
-    if rest := report.notes[NOTES_SHOWN:]:
-        notes.append(Bullets(rest, folded=f"{len(rest):,} more"))
-    return [
-        Section("What was repaired, skipped or assumed", notes),
-        Section("How this was made", [Facts(list(report.facts.items()))] if report.facts else []),
-    ]
+    column_totals = [*map(spell, confusion.sum(axis=0)), spell(totals.sum())]
+    return Matrix(row_axis, column_axis, class_cells(legend), rows, [*map(spell, totals)], column_totals)

@@ -3,21 +3,22 @@
 `unit` is what was held out (polygon, group, site or row) and `item` is what was classified (pixel, row or site).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vicinal.assessment.confusion import producers_accuracy, ratio, users_accuracy
+from vicinal.assessment.confusion import ratio
 from vicinal.assessment.held_out import SUSPECT_PROBABILITY, HeldOut
 from vicinal.io.labels import Legend
-from vicinal.report.blocks import Block, Card, Row, Section, Text
+from vicinal.report.blocks import Block, Card, Row, Section, Table, Text
 from vicinal.report.charts import BLUE, GREY, Chart, Series, line_chart, value_axis
-from vicinal.report.sections.common import Column, bars, class_cells, confusion_block, numbers, table
+from vicinal.report.sections.common import Column, accuracy_columns, bars, class_cells, confusion_block, numbers, table
 from vicinal.report.wording import accuracy_interval, accuracy_title, counted, listed, number, percent
 
 SUSPECTS_SHOWN = 15
 SMALLEST_BIN = 0.005  # of all rows; a smaller bin of the reliability diagram is mostly noise
 CALIBRATION_TOLERANCE = 0.03
+THRESHOLDS = (0, 0.5, 0.6, 0.7, 0.8, 0.9)  # each is an edge of the reliability bins
 
 
 def accuracy_cards(held_out: HeldOut | None, naive_error: float | None, unit: str, item: str) -> list[Card]:
@@ -30,12 +31,9 @@ def accuracy_cards(held_out: HeldOut | None, naive_error: float | None, unit: st
     return [*cards, Card(percent(1 - held_out.base_rate_error), "Base rate", "Always answering the commonest class")]
 
 
-def accuracy_section(legend: Legend, held_out: HeldOut, unit: str, item: str, method: str) -> Section:
+def accuracy_section(legend: Legend, held_out: HeldOut, unit: str, item: str, method: Text) -> Section:
     """`method` opens the section, and says how the figure was measured and what it does not mean."""
-    blocks: list[Block] = [Text(method)]
-    if len(held_out.not_validated):
-        names = listed([legend.names[position] for position in held_out.not_validated])
-        blocks.append(Text(f"Not validated: {names}. A class needs two or more {unit}s to be tested.", "caution"))
+    blocks: list[Block] = [method, *_cautions(legend, held_out, unit, item)]
     verb = "mapped" if item == "pixel" else "predicted"
     blocks += [
         table(_class_columns(legend, held_out, unit, item)),
@@ -55,17 +53,18 @@ def calibration_section(held_out: HeldOut, unit: str, item: str) -> Section:
     confidence, accuracy, share = held_out.reliability
     stated, achieved = float(confidence @ share), float(accuracy @ share)
     if abs(stated - achieved) <= CALIBRATION_TOLERANCE:
-        verdict = "on average it can be taken at face value"
+        verdict = "so on average it can be taken at face value"
+    elif held_out.interval[0] <= 1 - stated <= held_out.interval[1]:
+        verdict = f"a gap that could be chance with so few {unit}s"
     else:
-        verdict = "it is too sure of itself" if stated > achieved else "it is too cautious"
+        verdict = "so it is too sure of itself" if stated > achieved else "so it is too cautious"
     text = (
         f"On held-out {item}s the model’s confidence averaged {percent(stated)} and it was right for "
-        f"{percent(achieved)}, so {verdict}. The log loss was {number(held_out.log_loss)}; lower is better, and equal "
+        f"{percent(achieved)}, {verdict}. The log loss was {number(held_out.log_loss)}; lower is better, and equal "
         f"odds on every class would score {number(np.log(len(held_out.confusion)))}."
     )
-    charts = [_reliability_chart(held_out), _confidence_chart(held_out, item)]
-    caution = f"The curves are rough when they rest on few {unit}s; here, {len(held_out.groups.ids):,}."
-    return Section("Can the confidence be trusted?", [Text(text), Row(charts), Text(caution, "aside")])
+    row = Row([_reliability_chart(held_out), _threshold_table(held_out, item)])
+    return Section("Can the confidence be trusted?", [Text(text), row])
 
 
 def suspects_section(legend: Legend, held_out: HeldOut, names: Sequence[str], unit: str, item: str) -> Section:
@@ -94,6 +93,22 @@ def suspects_section(legend: Legend, held_out: HeldOut, names: Sequence[str], un
     return Section(title, [Text(text), table(columns, text_columns=3)])
 
 
+def _cautions(legend: Legend, held_out: HeldOut, unit: str, item: str) -> Iterator[Text]:
+    if len(held_out.not_validated):
+        names = listed([legend.names[position] for position in held_out.not_validated])
+        yield Text(f"Not validated: {names}. A class needs two or more {unit}s to be tested.", "caution")
+    if held_out.confusion.trace() <= held_out.confusion.sum(axis=1).max():
+        yield Text("The model did no better than always answering the commonest class.", "caution")
+    sizes = np.sort(held_out.groups.sizes)[::-1]
+    largest = int(np.searchsorted(sizes.cumsum(), sizes.sum() / 2)) + 1
+    if largest <= len(sizes) / 8:
+        yield Text(
+            f"Half the tested {item}s or more lie in just {counted(largest, unit)}, which widens the interval. "
+            f"Counting every {unit} equally, the accuracy is {percent(1 - held_out.groups.errors.mean())}.",
+            "caution",
+        )
+
+
 def _class_columns(legend: Legend, held_out: HeldOut, unit: str, item: str) -> dict[str, Column]:
     groups, confusion = held_out.groups, held_out.confusion
     tested = np.bincount(groups.truth, minlength=len(confusion))
@@ -101,12 +116,8 @@ def _class_columns(legend: Legend, held_out: HeldOut, unit: str, item: str) -> d
     if unit != item:
         mostly_right = np.bincount(groups.truth[groups.errors < 0.5], minlength=len(confusion))
         columns[f"{unit.capitalize()}s mostly right"] = numbers(np.where(tested > 0, mostly_right, np.nan))
-    return columns | {
-        f"Share of {item}s": [percent(share) for share in confusion.sum(axis=1) / confusion.sum()],
-        "Producer’s accuracy": bars(producers_accuracy(confusion)),
-        # A class that was never tested could only ever be predicted wrongly.
-        "User’s accuracy": bars(np.where(tested > 0, users_accuracy(confusion), np.nan)),
-    }
+    columns[f"Share of {item}s"] = [percent(share) for share in confusion.sum(axis=1) / confusion.sum()]
+    return columns | accuracy_columns(confusion)
 
 
 def _commonest_mistake(legend: Legend, confusion: np.ndarray, item: str, verb: str) -> str:
@@ -129,10 +140,13 @@ def _reliability_chart(held_out: HeldOut) -> Chart:
     return line_chart("Reliability diagram", x, y, [ideal, found], key=[found, ideal])
 
 
-def _confidence_chart(held_out: HeldOut, item: str) -> Chart:
-    _, accuracy, share = held_out.reliability
-    kept = np.cumsum(share[::-1])
-    error = ratio(np.cumsum((share * (1 - accuracy))[::-1]), kept)
-    x = value_axis(f"Share of {item}s kept, most confident first", 0, 1, shares=True)
-    y = value_axis("Error among those kept", 0, error.max(), shares=True)
-    return line_chart(f"If you keep only confident {item}s", x, y, [Series(kept, error, BLUE, "dotted")])
+def _threshold_table(held_out: HeldOut, item: str) -> Table:
+    """What would remain if the less confident were set aside."""
+    confidence, accuracy, share = held_out.reliability
+    kept = share * (confidence >= np.array(THRESHOLDS)[:, None])
+    columns: dict[str, Column] = {
+        "Confidence": [f"{least:.0%} or more" if least else "Any" for least in THRESHOLDS],
+        f"{item.capitalize()}s": bars(kept.sum(axis=1)),
+        "Right, of those": bars(ratio(kept @ accuracy, kept.sum(axis=1))),
+    }
+    return table(columns)

@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vicinal.assessment.confusion import producers_accuracy, users_accuracy
 from vicinal.io.labels import Legend
-from vicinal.report.blocks import Block, Card, Cell, Key, Row, Section, Text
+from vicinal.report.blocks import Card, Cell, Row, Section, Text
 from vicinal.report.content import NO_CLASS, MapReport, Parcels
-from vicinal.report.pictures import MARK, PALE_TO_DARK, graded_key, indexed, photograph, stretch
-from vicinal.report.sections.common import UNOBSERVED, Column, area_table, bars, class_cells, numbers, table
+from vicinal.report.pictures import MARK, PALE_TO_DARK, faded, graded_key, indexed, photograph, stretch
+from vicinal.report.sections.common import (
+    UNOBSERVED,
+    Column,
+    accuracy_columns,
+    area_table,
+    class_cells,
+    map_key,
+    numbers,
+    table,
+)
 from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, calibration_section, suspects_section
 from vicinal.report.sections.training import advice_section, spectra_section, worth_section
 from vicinal.report.wording import accuracy_interval, counted, percent
@@ -17,47 +25,52 @@ from vicinal.report.wording import accuracy_interval, counted, percent
 CONFIDENCE_EDGES = (50, 70, 85, 95)
 
 
-def map_sections(report: MapReport) -> Iterator[Section]:
-    legend, held_out, training = report.legend, report.held_out, report.training
-    yield from _picture_sections(report)
-    yield _area_section(report)
-    if report.parcels:
-        yield _parcel_section(legend, report.parcels)
-    if training and held_out:
-        method = (
-            f"Each of {counted(len(held_out.groups.ids), 'polygon')} was mapped by a model trained without it, and the "
-            "interval counts polygons, not pixels. This is not the accuracy of the whole map: polygons are usually "
-            "drawn on clear examples, away from edges. For that, draw a random sample with “vicinal assess --draw”."
-        )
-        yield accuracy_section(legend, held_out, "polygon", "pixel", method)
-        yield calibration_section(held_out, "polygon", "pixel")
-        yield suspects_section(legend, held_out, training.names, "polygon", "pixel")
-    if training:
-        if report.advice:
-            yield advice_section(legend, training, report.advice)
-        yield worth_section(legend, training)
-        yield spectra_section(legend, training, report.band_names, held_out)
-
-
-def _picture_sections(report: MapReport) -> Iterator[Section]:
-    preview, classes = report.preview, class_cells(report.legend)
-    unobserved = preview.classes == NO_CLASS
-    image = stretch(preview.image, ~unobserved)
-    bands = ", ".join(preview.image_bands) + (" as red, green, blue" if len(preview.image) == 3 else "")
+def map_cards(report: MapReport) -> list[Card]:
     cards = accuracy_cards(report.held_out, report.naive_error, "polygon", "pixel")
     cards.append(Card(percent(report.unfamiliar_share), "Unlike any training data", "Of the observed pixels"))
     if report.held_out is None:
         cards.append(Card(percent(report.mean_confidence), "Mean confidence", "The model’s own opinion, not a test"))
-    yield Section("", [Row(cards, "cards")])
+    return cards
 
-    scene = photograph(f"Image: {bands}", image, [(unobserved, UNOBSERVED)])._replace(key=())
-    key = Key([*classes, UNOBSERVED] if report.areas.unobserved_pixels else classes)
-    yield Section("The map", [Row([scene, indexed("Map", preview.classes, classes, with_key=False)]), key])
+
+def map_sections(report: MapReport) -> Iterator[Section]:
+    legend, held_out, training = report.legend, report.held_out, report.training
+    image = stretch(report.preview.image, report.preview.classes != NO_CLASS)
+    yield from _picture_sections(report, image)
+    yield _area_section(report)
+    if training and held_out:
+        method = Text(
+            f"Each of {counted(len(held_out.groups.ids), 'polygon')} was mapped by a model trained without it, and the "
+            "interval counts polygons, not pixels. This is not the accuracy of the whole map: polygons are usually "
+            "drawn on clear examples, away from edges. For that, draw a random sample:",
+            command="vicinal assess map.tif --draw 500 -o sample",
+        )
+        yield accuracy_section(legend, held_out, "polygon", "pixel", method)
+        yield calibration_section(held_out, "polygon", "pixel")
+        yield suspects_section(legend, held_out, training.names, "polygon", "pixel")
+    if report.parcels:
+        yield _parcel_section(legend, report.parcels)
+    if training:
+        suspect = np.zeros(len(training.names), bool)
+        if held_out:
+            suspect[held_out.groups.ids[held_out.groups.suspects()]] = True
+        if report.advice:
+            yield advice_section(legend, training, report.advice)
+        yield worth_section(legend, training, suspect, image)
+        yield spectra_section(legend, training, suspect, report.band_names)
+
+
+def _picture_sections(report: MapReport, image: np.ndarray) -> Iterator[Section]:
+    preview = report.preview
+    unobserved = preview.classes == NO_CLASS
+    bands = ", ".join(preview.image_bands) + (" as red, green, blue" if len(preview.image) == 3 else "")
+    scene = photograph("Image", image, [(unobserved, UNOBSERVED)])._replace(key=(), detail=bands)
+    classes = indexed("Map", preview.classes, class_cells(report.legend), with_key=False)
+    yield Section("The map", [Row([scene, classes]), map_key(report.legend, report.areas)])
 
     grades = np.digitize(np.arange(256), CONFIDENCE_EDGES).astype(np.uint8)[preview.confidence]
     grades[unobserved] = NO_CLASS
     confidence = indexed("Confidence", grades, graded_key(CONFIDENCE_EDGES, PALE_TO_DARK[::-1]))
-    faded = np.broadcast_to(image[1] // 3 + 150, image.shape)
     overlays = [(preview.unfamiliar, Cell("Unlike any training data", MARK)), (unobserved, UNOBSERVED)]
     text = (
         f"Confidence is the probability of the mapped class; it averages {percent(report.mean_confidence)}. It assumes "
@@ -65,7 +78,8 @@ def _picture_sections(report: MapReport) -> Iterator[Section]:
         f"{percent(report.unfamiliar_share)} of pixels that are unlike any training data: they may be cloud, mixed "
         "pixels or a class that you have not labelled."
     )
-    yield Section("Where to doubt it", [Text(text), Row([confidence, photograph("Unfamiliar areas", faded, overlays)])])
+    unfamiliar = photograph("Unfamiliar areas", faded(image), overlays)
+    yield Section("Where to doubt it", [Text(text), Row([confidence, unfamiliar])])
 
 
 def _area_section(report: MapReport) -> Section:
@@ -89,10 +103,5 @@ def _parcel_section(legend: Legend, parcels: Parcels) -> Section:
             f"{percent(1 - held_out.error)} were right ({accuracy_interval(held_out.interval)}): an error per parcel "
             f"of {percent(held_out.error)}."
         )
-        columns |= {
-            "Tested": numbers(held_out.confusion.sum(axis=1)),
-            "Producer’s accuracy": bars(producers_accuracy(held_out.confusion)),
-            "User’s accuracy": bars(users_accuracy(held_out.confusion)),
-        }
-    blocks: list[Block] = [Text(text), table(columns)]
-    return Section("Parcels", blocks)
+        columns |= {"Tested": numbers(held_out.confusion.sum(axis=1)), **accuracy_columns(held_out.confusion)}
+    return Section("Parcels", [Text(text), table(columns)])

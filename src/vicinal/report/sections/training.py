@@ -4,22 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vicinal.assessment.held_out import HeldOut
 from vicinal.io.labels import Legend
-from vicinal.report.blocks import Row, Section, Text
+from vicinal.report.blocks import Mark, Picture, Row, Section, Text
 from vicinal.report.charts import BLUE, INK, ORANGE, SMALL, Axis, Series, line_chart, value_axis
 from vicinal.report.content import Advice, TrainingBlocks
-from vicinal.report.pictures import MARK
+from vicinal.report.pictures import MARK, faded, photograph
 from vicinal.report.sections.common import class_cells, numbers, table
 from vicinal.report.wording import counted, listed, number, percent
 
 MOST_POINTS = 60_000  # in all spectra together, to keep the page light
 LABEL_CHARACTERS = 30  # that fit along the band axis
 CLASSES_ADVISED = 5
+MOST_MARKS = 2_000
 
 
-def worth_section(legend: Legend, training: TrainingBlocks) -> Section:
-    count = len(legend.names)
+def worth_section(legend: Legend, training: TrainingBlocks, suspect: np.ndarray, image: np.ndarray) -> Section:
+    """`suspect` says which polygons look mislabelled, and `image` is the stretched preview."""
+    title, count = "What the training data are worth", len(legend.names)
     text = (
         f"Pixels of one polygon resemble each other, so your {counted(training.sizes.sum(), 'training pixel')} in "
         f"{counted(len(training.names), 'polygon')} tell as much about the class means as about "
@@ -30,14 +31,18 @@ def worth_section(legend: Legend, training: TrainingBlocks) -> Section:
         "Pixels": numbers(np.bincount(training.labels, training.sizes, count)),
         "Worth, in independent pixels": numbers(training.effective_pixels),
     }
-    return Section("What the training data are worth", [Text(text), table({"Class": class_cells(legend), **columns})])
+    worth = table({"Class": class_cells(legend), **columns})
+    if training.centres is None:
+        return Section(title, [Text(text), worth])
+    return Section(title, [Text(text), Row([worth, _places(legend, training, training.centres, suspect, image)])])
 
 
 def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> Section:
-    factor, now = number(advice.factors[1]), advice.more_polygons[0]
+    factor = "twice" if advice.factors[1] == 2 else f"{advice.factors[1]:g} times"
+    now = advice.more_polygons[0]
     text = (
-        f"By the fitted model, {factor} times as many polygons would take the error from {percent(now)} to "
-        f"{percent(advice.more_polygons[1])}; making your polygons {factor} times as large would take it to "
+        f"By the fitted model, {factor} as many polygons would take the error from {percent(now)} to "
+        f"{percent(advice.more_polygons[1])}; making your polygons {factor} as large would take it to "
         f"{percent(advice.more_pixels[1])}."
     )
     ranked = np.argsort(-advice.class_gains, kind="stable")[:CLASSES_ADVISED]
@@ -67,11 +72,8 @@ def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> 
 
 
 def spectra_section(
-    legend: Legend, training: TrainingBlocks, band_names: Sequence[str], held_out: HeldOut | None
+    legend: Legend, training: TrainingBlocks, suspect: np.ndarray, band_names: Sequence[str]
 ) -> Section:
-    suspect = np.zeros(len(training.names), bool)
-    if held_out:
-        suspect[held_out.groups.ids[held_out.groups.suspects()]] = True
     spectra, value_name = _comparable_bands(training.spectra)
     # A single band is drawn as a short level line.
     places = np.arange(len(band_names)) if len(band_names) > 1 else np.array([-0.3, 0.3])
@@ -82,7 +84,7 @@ def spectra_section(
     charts = []
     for position, entry in enumerate(class_cells(legend)):
         members = np.flatnonzero(training.labels == position)
-        drawn = members[np.argsort(suspect[members], kind="stable")][-most:]
+        drawn = _chosen(members, suspect, most)
         series = [
             Series(
                 places, spectra[at], *((MARK, "dashed") if suspect[at] else (entry.colour, "faint")), training.names[at]
@@ -96,6 +98,30 @@ def spectra_section(
     if suspect.any():
         text += " Dashed lines are the polygons that look mislabelled."
     return Section("Class spectra", [Text(text), Row(charts, "panels")])
+
+
+def _chosen(polygons: np.ndarray, suspect: np.ndarray, most: int) -> np.ndarray:
+    """The polygons to draw, if there are too many: at random, but with the suspects, which come last to lie on top."""
+    shuffled = np.random.default_rng(0).permutation(polygons)
+    return shuffled[np.argsort(suspect[shuffled], kind="stable")][-most:]
+
+
+def _places(
+    legend: Legend, training: TrainingBlocks, centres: np.ndarray, suspect: np.ndarray, image: np.ndarray
+) -> Picture:
+    classes = class_cells(legend)
+    drawn = _chosen(np.flatnonzero(((centres >= 0) & (centres <= 1)).all(axis=1)), suspect, MOST_MARKS)
+    marks = [
+        Mark(row, col, classes[training.labels[at]].colour, training.names[at], suspect[at])
+        for at, (row, col) in zip(drawn, centres[drawn].tolist(), strict=True)
+    ]
+    detail = "Point at a dot for its name." + (" Ringed ones look mislabelled." if suspect.any() else "")
+    if len(drawn) < len(centres):
+        detail += f" {len(drawn):,} of {len(centres):,} are drawn."
+    step = 2 if max(image.shape) > 600 else 1
+    return photograph("Where the polygons lie", faded(image[:, ::step, ::step]), [])._replace(
+        marks=marks, detail=detail
+    )
 
 
 def _comparable_bands(spectra: np.ndarray) -> tuple[np.ndarray, str]:
