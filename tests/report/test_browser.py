@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 from bs4 import BeautifulSoup
-
 from report_contents import AWKWARD_NAMES, every_kind
+
 from vicinal.report.write import render_page
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import report_contents as made
 from bs4 import BeautifulSoup
 from PIL import Image
 
-import report_contents as made
 from vicinal.assessment.held_out import summarise
 from vicinal.io.palette import class_colours, rgb
 from vicinal.report.charts import value_axis
