@@ -7,7 +7,14 @@ N sites, n of them for training and t targets, with K classes, m features, q reg
 from vicinal.car.approximation import Approximation, approximate_error
 from vicinal.car.conditional import Conditional, LeftOutConditional, conditional, leave_one_out
 from vicinal.car.error_rates import actual_error, bayes_error, separation
-from vicinal.car.estimation import AlphaPosterior, Estimate, alpha_posterior, estimate
+from vicinal.car.estimation import (
+    AlphaPosterior,
+    Estimate,
+    IndependenceTest,
+    alpha_posterior,
+    estimate,
+    independence_test,
+)
 from vicinal.car.experiment import LatticeRow, lattice_experiment
 from vicinal.car.graph import clean_weights, laplacian, lattice_weights
 from vicinal.car.information import Information, StandardErrors, information, standard_errors
@@ -24,6 +31,7 @@ __all__ = [
     "Conditional",
     "Design",
     "Estimate",
+    "IndependenceTest",
     "Information",
     "LatticeRow",
     "LeftOut",
@@ -41,6 +49,7 @@ __all__ = [
     "conditional",
     "estimate",
     "expected_error",
+    "independence_test",
     "information",
     "laplacian",
     "lattice_experiment",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 from vicinal.car.likelihood import Profile
 from vicinal.car.model import Design, Parameters
@@ -30,6 +30,11 @@ class AlphaPosterior(NamedTuple):
     mean_rho: float  # of rho = alpha hbar / (1 + alpha hbar); alpha's own mean can be infinite
 
 
+class IndependenceTest(NamedTuple):
+    statistic: float  # twice the rise in the log likelihood from alpha = 0 to its estimate
+    p_value: float
+
+
 def estimate(design: Design, features: np.ndarray, estimator: str = "ml", alpha: float | None = None) -> Estimate:
     """Estimate alpha, B and Sigma from the training features (n, m), or only B and Sigma if `alpha` is given.
 
@@ -46,6 +51,13 @@ def estimate(design: Design, features: np.ndarray, estimator: str = "ml", alpha:
         u = most_likely(profile, restricted)
         alpha, at_limit = alpha_at(design, u), u >= U_LIMIT - 0.1
     return Estimate(profile.parameters(float(alpha), restricted), profile.value(alpha, restricted), at_limit)
+
+
+def independence_test(design: Design, features: np.ndarray, estimator: str = "reml") -> IndependenceTest:
+    """The likelihood-ratio test of alpha = 0, a boundary: the null law is 0 or chi-squared(1), half the time each."""
+    free, null = (estimate(design, features, estimator, alpha).log_likelihood for alpha in (None, 0.0))
+    statistic = max(2 * (free - null), 0.0)
+    return IndependenceTest(statistic, float(ndtr(-np.sqrt(statistic))) if statistic else 1.0)
 
 
 def check_estimator(estimator: str, alpha: float | None) -> None:

@@ -3,8 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy import sparse
+
+from vicinal.gaussian.kernel import compiled
 
 
 class Factor:
@@ -39,7 +40,7 @@ class Factor:
         return _takahashi(*self.columns, self.pivots)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _substitute(starts: np.ndarray, rows: np.ndarray, lower: np.ndarray, pivots: np.ndarray, work: np.ndarray) -> None:
     size, width = work.shape
     for col in range(size):
@@ -56,7 +57,7 @@ def _substitute(starts: np.ndarray, rows: np.ndarray, lower: np.ndarray, pivots:
                 work[col, k] -= value * work[row, k]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _takahashi(
     starts: np.ndarray, rows: np.ndarray, lower: np.ndarray, pivots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +80,7 @@ def _takahashi(
     return below, diagonal
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _quadratic_forms(
     starts: np.ndarray,
     rows: np.ndarray,

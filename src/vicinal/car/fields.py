@@ -1,6 +1,8 @@
 """Q = I + alpha H at any alpha: by sparse factorisation, or in closed form on a full grid."""
 
 from functools import cached_property
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import qdldl
@@ -10,10 +12,11 @@ from vicinal.car.factor import Factor
 from vicinal.car.graph import full_grid, laplacian
 
 _LANCZOS_STEPS = 60
+_FACTORS_KEPT = 2  # a fitted rule alternates between two values of alpha
 
 
 class SparseField:
-    """Q for a positive semidefinite H. The ordering is found once, and the latest factorisation is kept.
+    """Q for a positive semidefinite H. The ordering is found once, and the latest factorisations are kept.
 
     `pattern` names more entries to store, as zeros, so that the factor yields the inverse there.
     """
@@ -21,21 +24,29 @@ class SparseField:
     def __init__(self, H: sparse.csr_array, pattern: sparse.csr_array | None = None) -> None:
         self.H, self.size, self._pattern = H, H.shape[0], pattern
         self._solver: qdldl.Solver | None = None
-        self._latest: tuple[float, Factor] | None = None
+        self._factors: dict[float, Factor] = {}
         self._log_determinants = {0.0: 0.0}
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseField, (self.H, self._pattern)  # neither the solver nor the lock can be pickled
 
     def factor(self, alpha: float) -> Factor:
-        if self._latest is None or self._latest[0] != alpha:
-            self._latest = None  # frees the old factor before the new one is made
-            upper, entries = self._upper
-            upper.data = alpha * entries
-            upper.data[upper.indptr[1:] - 1] += 1
-            if self._solver is None:
-                self._solver = qdldl.Solver(upper, upper=True)
-            else:
-                self._solver.update(upper, upper=True)
-            self._latest = alpha, Factor(*self._solver.factors())
-        return self._latest[1]
+        with self._lock:
+            if alpha not in self._factors and len(self._factors) == _FACTORS_KEPT:
+                del self._factors[next(iter(self._factors))]
+            self._factors[alpha] = self._factors.pop(alpha, None) or self._factorise(alpha)
+            return self._factors[alpha]
+
+    def _factorise(self, alpha: float) -> Factor:
+        upper, entries = self._upper
+        upper.data = alpha * entries
+        upper.data[upper.indptr[1:] - 1] += 1
+        if self._solver is None:
+            self._solver = qdldl.Solver(upper, upper=True)
+        else:
+            self._solver.update(upper, upper=True)
+        return Factor(*self._solver.factors())
 
     def log_determinant(self, alpha: float) -> float:
         if self.size and alpha not in self._log_determinants:

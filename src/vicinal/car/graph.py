@@ -9,7 +9,14 @@ from scipy import sparse
 from vicinal.errors import InputError
 from vicinal.limits import check_limit
 
-_SITES_NAMED = 5
+_MOST_NAMED = 5
+
+
+def some_named(noun: str, positions: np.ndarray, names: Sequence[Any] | np.ndarray | None) -> str:
+    """The first few items for a note, by name or else by position."""
+    shown = ", ".join(str(position if names is None else names[position]) for position in positions[:_MOST_NAMED])
+    more = f" and {len(positions) - _MOST_NAMED:,} more" if len(positions) > _MOST_NAMED else ""
+    return f"{noun}{'s' * (len(positions) > 1)} {shown}{more}"
 
 
 def as_weights(matrix: Any) -> sparse.csr_array:
@@ -36,10 +43,7 @@ def clean_weights(matrix: Any, notes: list[str], names: Sequence[Any] | np.ndarr
 
     def note(sites: np.ndarray, sentence: str) -> None:
         if len(sites):
-            sites = np.unique(sites)
-            shown = ", ".join(str(site if names is None else names[site]) for site in sites[:_SITES_NAMED])
-            more = f" and {len(sites) - _SITES_NAMED:,} more" if len(sites) > _SITES_NAMED else ""
-            notes.append(f"{sentence}: site{'s' * (len(sites) > 1)} {shown}{more}.")
+            notes.append(f"{sentence}: {some_named('site', np.unique(sites), names)}.")
 
     if sparse.issparse(matrix):
         check_limit("sites", max(matrix.shape), "split the graph into regions")

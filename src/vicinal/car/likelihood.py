@@ -1,5 +1,6 @@
 """The likelihood of the training features Z (n, m), and its profile in alpha."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,13 +41,21 @@ class Profile:
         self._rounding = 1e-13 * np.linalg.norm(features, axis=0)
         self._gram = design.precision.gram(np.hstack([basis, self._residuals]))
 
+    @cached_property
+    def principal_residuals(self) -> np.ndarray:
+        """(n, rank): the principal components of the standardised ordinary residuals, largest first."""
+        lengths = np.linalg.norm(self._residuals, axis=0)
+        varied = lengths > self._rounding
+        unit = self._residuals[:, varied] / lengths[varied]
+        variances, axes = np.linalg.eigh(unit.T @ unit)
+        return unit @ axes[:, variances > 1e-12][:, ::-1]
+
     def require_full_rank(self) -> None:
         """Refuse a sample whose Sigma would be singular."""
         n, p, m = self.design.size, self.design.rank, self.feature_count
         if n < p + m + 1:
             raise InputError(f"{m} features and {p} coefficients need {p + m + 1} training sites, but there are {n}.")
-        lengths = np.linalg.norm(self._residuals, axis=0)
-        if (lengths <= self._rounding).any() or np.linalg.matrix_rank(self._residuals / lengths, tol=1e-6) < m:
+        if self.principal_residuals.shape[1] < m:
             raise InputError("Sigma is singular: within the classes a feature is constant or a combination of others.")
 
     def regression(self, alpha: float) -> Regression:

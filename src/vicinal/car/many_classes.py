@@ -3,10 +3,10 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtri
 
 from vicinal.gaussian.densities import cost_matrix
+from vicinal.gaussian.kernel import compiled
 
 _POINTS = 2048
 
@@ -31,7 +31,7 @@ def _normal_points(dimensions: int) -> np.ndarray:
     return ndtri(qmc.Sobol(dimensions, scramble=False).random(_POINTS) + 0.5 / _POINTS).T.copy()
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _count(centres: np.ndarray, loadings: np.ndarray, points: np.ndarray, costs: np.ndarray) -> np.ndarray:
     sites, classes, _ = centres.shape
     count = points.shape[1]
@@ -54,7 +54,7 @@ def _count(centres: np.ndarray, loadings: np.ndarray, points: np.ndarray, costs:
     return confusion
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _leaders(offsets: np.ndarray, scores: np.ndarray, best: np.ndarray, chosen: np.ndarray) -> None:
     """Write each column's largest offset + score, and its row."""
     best[:], chosen[:] = -np.inf, 0

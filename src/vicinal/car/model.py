@@ -21,7 +21,7 @@ class Parameters(NamedTuple):
 
 
 class Design:
-    """A graph and its n training sites. It caches factorisations, so use each one from a single thread.
+    """A graph and its n training sites. It caches factorisations, so reuse it.
 
     Parameters
     ----------
@@ -54,15 +54,18 @@ class Design:
         if likelihood not in LIKELIHOODS:
             raise InputError(f"The likelihood must be 'marginal' or 'induced', not {likelihood!r}.")
         self.sites, self.labels = as_sites(sites, W.shape[0]), np.asarray(labels)
-        if not len(self.sites) or np.bincount(self.sites).max() > 1:
-            raise InputError("There must be training sites, and none may be given twice.")
+        if not len(self.sites):
+            raise InputError("There are no training sites.")
+        if (uses := np.bincount(self.sites)).max() > 1:
+            raise InputError(f"Site {uses.argmax()} has {uses.max()} training rows, and a site can have only one.")
         if self.labels.shape != self.sites.shape or self.labels.dtype.kind not in "iu" or self.labels.min() < 0:
             raise InputError("The labels must be one class position, from 0, for each training site.")
         self.likelihood, self.size, self.class_count = likelihood, len(self.sites), int(self.labels.max()) + 1
         self.regressors = as_regressors(regressors, self.size)
         self.matrix = self.rows(self.regressors, self.labels)
         self.mean_degree = float(W.sum() / W.shape[0])
-        self.kept = np.concatenate([_independent(self.regressors[self.labels == j]) for j in range(self.class_count)])
+        by_class = (self.regressors[self.labels == label] for label in range(self.class_count))
+        self.kept = np.concatenate([independent_columns(own) for own in by_class])
         self.rank = int(self.kept.sum())
         if not drop_aliased and not self.kept.all():
             label = np.argmin(self.kept) // self.regressors.shape[1]
@@ -128,10 +131,15 @@ def as_regressors(regressors: Any, rows: int) -> np.ndarray:
     return np.ones((rows, 1)) if regressors is None else as_columns("regressors", regressors, rows)
 
 
-def _independent(columns: np.ndarray) -> np.ndarray:
-    """Which columns are no combination of those before them."""
-    lengths, kept = np.linalg.norm(columns, axis=0), np.zeros(columns.shape[1], bool)
-    for column in np.flatnonzero(lengths):
-        kept[column] = True
-        kept[column] = np.linalg.matrix_rank(columns[:, kept] / lengths[kept], tol=1e-9) == kept.sum()
+def independent_columns(columns: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
+    """Which columns lie further from the span of those before them than `tolerance` times their own length."""
+    triangle = np.linalg.qr(columns, mode="r")
+    basis, kept, rank = np.empty_like(triangle.T), np.zeros(columns.shape[1], bool), 0
+    for position, column in enumerate(triangle.T):
+        rest = column
+        for _ in range(2):  # the second pass of Gram-Schmidt removes the rounding of the first
+            rest = rest - (basis[:rank] @ rest) @ basis[:rank]
+        if (length := np.linalg.norm(rest)) > tolerance * np.linalg.norm(column):
+            basis[rank], kept[position] = rest / length, True
+            rank += 1
     return kept

@@ -28,6 +28,7 @@ class Precision:
         H_U = H[self.unlabelled]
         self.H_LL, self.H_UL, self.H_UU = H[labelled][:, labelled], H_U[:, labelled], H_U[:, self.unlabelled]
         self.rest = SparseField(self.H_UU)
+        self._diagonals: dict[float, np.ndarray] = {}
 
     @cached_property
     def whole(self) -> SparseField | GridField:
@@ -67,6 +68,8 @@ class Precision:
 
     def diagonal(self, alpha: float) -> np.ndarray:
         """S_ii = Q_ii - Q_iU Q_UU^-1 Q_Ui, by selected inversion."""
+        if (known := self._diagonals.get(alpha)) is not None:
+            return known
         through_rest = np.zeros(self.size)
         if alpha and self.H_UL.nnz:
             links, ordinary, hubs, field = self._links
@@ -74,7 +77,9 @@ class Precision:
             for start in range(0, len(hubs), _BLOCK):
                 columns = links[hubs[start : start + _BLOCK]].T.toarray()
                 through_rest[hubs[start : start + _BLOCK]] = (columns * field.solve(alpha, columns)).sum(axis=0)
-        return 1 + alpha * self.H_LL.diagonal() - alpha**2 * through_rest
+        diagonal = 1 + alpha * self.H_LL.diagonal() - alpha**2 * through_rest
+        self._diagonals = dict([*list(self._diagonals.items())[-1:], (alpha, diagonal)])  # the latest two
+        return diagonal
 
     @cached_property
     def _links(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray, SparseField]:

@@ -83,7 +83,6 @@ class LeftOut:
         self.labels = design.labels[self.rows]
         given = design.regressors[self.rows] if regressors is None else regressors
         self.regressors = _matching(design, given, len(self.rows))
-        self._variances: dict[float, np.ndarray] = {}
 
     def links(self) -> sparse.csr_array:
         return self.design.weights[self.design.sites[self.rows]]
@@ -93,9 +92,7 @@ class LeftOut:
         return values[self.rows] - self.variance(alpha)[:, None] * surprise
 
     def variance(self, alpha: float) -> np.ndarray:
-        if alpha not in self._variances:
-            self._variances[alpha] = 1 / self.design.marginal.diagonal(alpha)[self.rows]
-        return self._variances[alpha]
+        return 1 / self.design.marginal.diagonal(alpha)[self.rows]
 
 
 NewTargets = Unlabelled | Attached

@@ -1,0 +1,224 @@
+"""The scikit-learn face of `vicinal.car`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import assert_all_finite, check_is_fitted
+
+from vicinal import car
+from vicinal.car.adaptive import LABEL_TERMS, TERMS
+from vicinal.car.error_rates import as_site_priors
+from vicinal.car.graph import some_named
+from vicinal.car.held_out import HeldOutSites, held_out
+from vicinal.car.repairs import estimable, informative_columns
+from vicinal.car.rule import Rule, Settings
+from vicinal.car.targets import Targets
+from vicinal.estimators.base import VicinalClassifier
+from vicinal.estimators.car_inputs import Layout, lacks_constant, read_graph
+from vicinal.gaussian.decision import decide, posterior
+
+_ROUTED = {"sites": True, "regressors": True}
+_ROUTED_TO_PREDICT = _ROUTED | {"site_priors": True, "attachments": True}
+
+
+class SiteErrors(NamedTuple):
+    """Model-based error rates, each (t,)."""
+
+    bayes: np.ndarray  # (7), as if the estimates were the truth
+    approximate: np.ndarray  # (10); NaN where it does not apply or is known to fail
+
+
+class CARClassifier(VicinalClassifier):
+    """Discriminant analysis for sites whose features resemble those of their neighbours in a graph.
+
+    Parameters:
+        graph: weights over all the sites, labelled or not: a SciPy sparse matrix, an array, or libpysal's Graph or W.
+            None gives ordinary linear discriminant analysis.
+        priors: "equal", a sequence in class order or a mapping by label. None takes the training shares.
+        costs: a [true, chosen] matrix or a mapping by label.
+        rule: "adaptive" adds the neighbours' labels and each class's own shape to the paper's density, with weights
+            chosen by leave-one-site-out; "paper" is the plug-in rule (8); "predictive" is the Bayesian predictive.
+        estimator: "ml" (Sigma's divisor is n), "reml" or "bayes" (n - p).
+        likelihood: "marginal" is exact; "induced" deletes the unlabelled sites, as the paper does.
+        alpha: the dependence, if it is known.
+
+    Arguments of the methods:
+        sites: (rows,) each row's node: its position in a matrix, or its id in a libpysal graph. A training site is
+            predicted with itself left out.
+        regressors: (rows, q) the paper's x(s). A constant is put first unless they hold one.
+        site_priors: (rows, K) priors that replace `priors` in this call.
+        attachments: in place of `sites`, (rows, N) weights that join each new site by itself to training sites.
+
+    Attributes:
+        alpha_, coefficients_, covariance_: alpha, B (K, q, m) and Sigma (m, m), for the features in `columns_`.
+        columns_: (m,) positions of the features used; constant and redundant ones are left out.
+        dependence_: alpha hbar / (1 + alpha hbar), the weight of its neighbours in a typical site's expected residual.
+        evidence_weights_: the adaptive rule's weight for each kind of evidence; otherwise empty.
+        neighbour_weight_: the sum of those for the neighbours' labels.
+
+    >>> chain = car.lattice_weights(1, 8)
+    >>> X, y = [[0.1], [0.4], [0.2], [2.1], [2.4], [1.9]], ["dry", "dry", "dry", "wet", "wet", "wet"]
+    >>> model = CARClassifier(chain).fit(X, y, sites=[0, 1, 3, 4, 5, 7])
+    >>> model.predict([[0.6], [1.7]], sites=[2, 6]).tolist()
+    ['dry', 'wet']
+    """
+
+    __metadata_request__fit: ClassVar = _ROUTED
+    __metadata_request__predict: ClassVar = _ROUTED_TO_PREDICT
+    __metadata_request__predict_proba: ClassVar = _ROUTED_TO_PREDICT
+    __metadata_request__score: ClassVar = _ROUTED_TO_PREDICT
+
+    def __init__(
+        self,
+        graph: Any = None,
+        *,
+        priors: Any = None,
+        costs: Any = None,
+        rule: str = "adaptive",
+        estimator: str = "ml",
+        likelihood: str = "marginal",
+        alpha: float | None = None,
+    ) -> None:
+        self.graph, self.priors, self.costs = graph, priors, costs
+        self.rule, self.estimator, self.likelihood, self.alpha = rule, estimator, likelihood, alpha
+
+    def fit(self, X: Any, y: Any, sites: Any = None, regressors: Any = None) -> Self:
+        """Fit on the labelled sites: X (n, features) and y (n,)."""
+        settings = Settings(self.rule, self.estimator, self.alpha)
+        settings.check()
+        X, labels = self._start_fit(X, y)
+        if self.graph is None:
+            weights, ids = sparse.csr_array((len(X), len(X))), None
+            settings = Settings("paper" if self.rule == "adaptive" else self.rule, self.estimator, 0.0)
+            if sites is not None:
+                self.notes_.append("There is no graph, so the sites were ignored and the rows taken as independent.")
+        else:
+            weights, ids = read_graph(self.graph, self.notes_)
+        layout = Layout(None if self.graph is None else weights.shape[0], ids, lacks_constant(regressors, len(X)))
+        x = layout.regressors(regressors, len(X))
+        design = car.Design(weights, layout.positions(sites, len(X)), labels, x, self.likelihood, drop_aliased=True)
+        if (short := np.unique(np.flatnonzero(~design.kept) // x.shape[1])).size:
+            named = some_named("label", short, self.classes_)
+            self.notes_.append(f"Regressors whose effect a class's sites cannot determine were given none: {named}.")
+        columns = informative_columns(X, getattr(self, "feature_names_in_", None), self.notes_)
+        self._adopt(layout, columns, Rule.fit(settings, design, np.ascontiguousarray(X[:, columns]), self.notes_))
+        return self._finish_fit()
+
+    def predict_proba(
+        self, X: Any, sites: Any = None, regressors: Any = None, site_priors: Any = None, attachments: Any = None
+    ) -> np.ndarray:
+        """(rows, K) probabilities, given each row's own features and the training sites."""
+        X = self._rows(X)
+        assert_all_finite(X, input_name="X")
+        features, probabilities = X[:, self.columns_], np.empty((len(X), len(self.classes_)))
+        for rows, targets, priors in self._targets(len(X), sites, regressors, site_priors, attachments):
+            probabilities[rows] = posterior(self._rule.log_evidence(targets, features[rows].astype(float)), priors)
+        return probabilities
+
+    def predict(
+        self, X: Any, sites: Any = None, regressors: Any = None, site_priors: Any = None, attachments: Any = None
+    ) -> np.ndarray:
+        """(rows,) labels of least expected cost."""
+        chosen = decide(self.predict_proba(X, sites, regressors, site_priors, attachments), self.costs_)
+        return self.classes_[chosen]
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sites: Any = None,
+        regressors: Any = None,
+        site_priors: Any = None,
+        attachments: Any = None,
+    ) -> float:
+        """The accuracy of `predict`."""
+        predicted = self.predict(X, sites, regressors, site_priors, attachments)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def held_out(self) -> HeldOutSites:
+        """Each training row's probabilities with its label withheld, and the fold that it was withheld in."""
+        check_is_fitted(self)
+        return held_out(self._rule, None if self.priors is None else self.priors_)
+
+    def error_rates(
+        self, sites: Any = None, regressors: Any = None, site_priors: Any = None, attachments: Any = None
+    ) -> SiteErrors:
+        """(7) and (10) at the estimates, with the neighbours' priors under the adaptive rule. Costs make them risks."""
+        parts = self._targets(None, sites, regressors, site_priors, attachments)
+        found = [(rows, self._rule.error_rates(targets, priors, self.costs_)) for rows, targets, priors in parts]
+        return SiteErrors(*_gather(found))
+
+    def expected_error(
+        self,
+        sites: Any = None,
+        regressors: Any = None,
+        site_priors: Any = None,
+        attachments: Any = None,
+        *,
+        samples: int = 200,
+        seed: int = 0,
+    ) -> car.SimulatedError:
+        """The expected error of (8) by a parametric bootstrap, for any number of classes. Each sample is one fit."""
+        parts = self._targets(None, sites, regressors, site_priors, attachments)
+        simulated = partial(self._rule.expected_error, costs=self.costs_, samples=samples, seed=seed)
+        return car.SimulatedError(*_gather([(rows, simulated(targets, priors)) for rows, targets, priors in parts]))
+
+    def standard_errors(self) -> car.StandardErrors:
+        """Asymptotic standard errors, shaped as `alpha_`, `coefficients_` and `covariance_`."""
+        check_is_fitted(self)
+        errors = car.standard_errors(self._rule.design, self._rule.parameters)
+        return errors._replace(coefficients=errors.coefficients.reshape(self.coefficients_.shape))
+
+    def independence_test(self) -> car.IndependenceTest:
+        """The restricted likelihood-ratio test of alpha = 0."""
+        check_is_fitted(self)
+        features = estimable(self._rule.design, self._rule.features)
+        return car.independence_test(self._rule.design, features) if features.size else car.IndependenceTest(0.0, 1.0)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that prediction needs, as JSON types and arrays. It includes the graph and the training rows."""
+        return self._shared_to_dict() | {
+            "options": {name: getattr(self, name) for name in ("rule", "estimator", "likelihood", "alpha")},
+            "layout": {name: getattr(self._layout, name) for name in ("site_count", "ids", "adds_constant")},
+            "columns": self.columns_,
+            "fitted": self._rule.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """The fitted estimator that `to_dict` saved. Its `graph` is the cleaned sparse matrix."""
+        layout, rule = Layout(**saved["layout"]), Rule.from_dict(saved["fitted"])
+        graph = None if layout.site_count is None else rule.design.weights
+        model = cls._shared_from_dict(saved, graph=graph, **saved["options"])
+        model._adopt(layout, saved["columns"], rule)
+        return model
+
+    def _adopt(self, layout: Layout, columns: np.ndarray, rule: Rule) -> None:
+        self._layout, self.columns_, self._rule = layout, columns, rule
+        self.alpha_, coefficients, self.covariance_ = rule.parameters
+        self.coefficients_ = coefficients.reshape(len(self.classes_), -1, len(columns))
+        self.dependence_ = 1 - 1 / (1 + self.alpha_ * rule.design.mean_degree)
+        self.evidence_weights_ = {} if rule.weights is None else dict(zip(TERMS, rule.weights.tolist(), strict=True))
+        self.neighbour_weight_ = sum(self.evidence_weights_.get(term, 0.0) for term in LABEL_TERMS)
+
+    def _targets(
+        self, count: int | None, sites: Any, regressors: Any, site_priors: Any, attachments: Any
+    ) -> list[tuple[np.ndarray, Targets, np.ndarray]]:
+        """Each kind of target in a call, with its rows and their priors."""
+        check_is_fitted(self)
+        count, parts = self._layout.targets(self._rule.design, count, sites, attachments, regressors)
+        priors = as_site_priors(self.priors_ if site_priors is None else site_priors, count, len(self.classes_))
+        return [(rows, targets, priors[rows]) for rows, targets in parts if len(rows)]
+
+
+def _gather(found: Sequence[tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]]) -> np.ndarray:
+    """(2, rows): the pairs of figures for each kind of target, back in the order of the call."""
+    figures = np.empty((2, sum(len(rows) for rows, _ in found)))
+    for rows, pair in found:
+        figures[:, rows] = pair
+    return figures
