@@ -11,6 +11,7 @@ _HOMES = {
     "EquicorrelatedClassifier": "vicinal.estimators.equicorrelated",
     "InputError": "vicinal.errors",
     "VicinalWarning": "vicinal.errors",
+    "classify_table": "vicinal.jobs.classify.job",
     "load": "vicinal.jobs.persistence",
     "map_image": "vicinal.jobs.map",
     "save": "vicinal.jobs.persistence",

@@ -16,6 +16,7 @@ from vicinal.errors import InputError
 COMMANDS: list[str] = [
     "demo",
     "map",
+    "classify",
 ]
 
 

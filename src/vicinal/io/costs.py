@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import dropwhile
 
 import numpy as np
 
@@ -13,14 +14,17 @@ from vicinal.io.table_text import find_separator, read_text, split_cells
 def read_costs(path: str | os.PathLike[str], legend: Legend) -> np.ndarray:
     """costs[true, chosen], in the legend's order.
 
-    The header and the first column give classes by name or code, in any order. A bare K x K matrix is in the
-    legend's order.
+    The header and the first column give classes by name or code, in any order. Without that column the rows
+    are in the header's order, and a bare K x K matrix is in the legend's.
     """
     text = read_text(path)
     rows = [row for row in split_cells(text, find_separator(text)) if "".join(row).strip()]
+    rows = list(dropwhile(lambda row: sum(bool(cell.strip()) for cell in row) < 2, rows))  # a title
     count = len(legend)
     if len(rows) == count and all(len(row) == count and _is_cost(row[0]) for row in rows):
         true = chosen = list(range(count))
+    elif len(rows) == count + 1 and all(len(row) == count for row in rows):
+        true = chosen = _positions(rows.pop(0), legend, path, "column")
     elif len(rows) > 1 and all(len(row) == len(rows[1]) for row in rows[1:]) and len(rows[1]) > 1:
         header, *body = rows
         chosen = _positions(header[1 - len(body[0]) :], legend, path, "column")
@@ -34,12 +38,14 @@ def read_costs(path: str | os.PathLike[str], legend: Legend) -> np.ndarray:
     costs = np.zeros((count, count))
     for row, position in zip(rows, true, strict=True):
         for cell, choice in zip(row, chosen, strict=True):
-            if not _is_cost(cell) and (cell.strip() or position != choice):
+            if position == choice and not cell.strip(" -"):
+                continue
+            if not _is_cost(cell):
                 raise InputError(
                     f"In the costs file {path}, the cost of calling {legend.names[position]} "
                     f"{legend.names[choice]} is '{cell}'; it must be a number, zero or more."
                 )
-            costs[position, choice] = float(cell.strip().replace(",", ".") or 0)
+            costs[position, choice] = float(cell.replace(",", "."))
     if not costs.any():
         raise InputError(f"Every cost in {path} is zero.")
     return costs

@@ -33,6 +33,8 @@ class Legend:
         text = label_text(label)
         if text in self.names:
             return self.names.index(text)
+        if (key := _spelling_key(text)) in (keys := [_spelling_key(name) for name in self.names]):
+            return keys.index(key)
         if (code := _code(text)) in self.codes:
             return self.codes.index(code)
         raise InputError(f"{source} names the class '{text}', but the classes are {listing(self.names, 20)}.")
@@ -47,7 +49,7 @@ class Legend:
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
     """The first few items, for a message."""
-    items = list(items)
+    items = items if isinstance(items, np.ndarray) else list(items)
     shown = ", ".join(map(str, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
@@ -74,12 +76,14 @@ def encode_labels(
     the classes. Refuses too many classes but not too few, which the caller can explain better.
     """
     stored = labels.tolist() if hasattr(labels, "tolist") else list(labels)
-    text_of = {label: label_text(label) for label in dict.fromkeys(stored)}
+    counts = Counter(stored)
+    text_of = {label: label_text(label) for label in counts}
     if spaced := [f"'{t}'" for label, t in text_of.items() if t and isinstance(label, str) and label.strip() != label]:
         notes.append(f"Stray spaces were trimmed from the labels {listing(dict.fromkeys(spaced))}.")
 
     texts = _without_ignored(set(text_of.values()) - {""}, ignore, notes)
-    class_of = _classes(texts, notes)
+    texts -= _placeholders(texts, "" in text_of.values(), notes)
+    class_of = _classes([text_of[label] for label, _ in counts.most_common() if text_of[label] in texts], notes)
     classes = sorted(set(class_of.values()))
     check_limit("classes", len(classes), "check that the label column holds classes, not ids or measurements")
 
@@ -100,33 +104,51 @@ def _code(text: str) -> int | None:
 def _without_ignored(texts: set[str], ignore: Iterable[Any], notes: list[str]) -> set[str]:
     for unwanted in map(label_text, [ignore] if isinstance(ignore, str | int) else ignore):
         code = _code(unwanted)
-        found = {text for text in texts if text == unwanted or (code is not None and _code(text) == code)}
+        key = _spelling_key(unwanted)
+        found = {text for text in texts if _spelling_key(text) == key or (code is not None and _code(text) == code)}
         outcome = "was ignored, as asked" if found else "was to be ignored, but nothing has it"
         notes.append(f"The label '{unwanted}' {outcome}.")
         texts = texts - found
     return texts
 
 
-def _classes(texts: set[str], notes: list[str]) -> dict[Any, Any]:
-    """Each text's class: an integer if all are integers, or else the text itself."""
-    placeholders = sorted(text for text in texts if text.lower() in MISSING_WORDS)
-    codes = {text: _code(text) for text in texts.difference(placeholders)}
-    if codes and None not in codes.values():
-        notes.extend(f"The label '{text}' among numbers was read as unlabelled." for text in placeholders)
+def _placeholders(texts: set[str], blanks: bool, notes: list[str]) -> set[str]:
+    """The texts that mean "no label". Some may be classes: none beside mild, - beside +, and NA beside EU."""
+    found = {text for text in texts if text.lower() in MISSING_WORDS}
+    others = texts - found
+    if len(others) < 2:
+        return set()
+    if any(_code(text) is None for text in others):
+        found -= {text for text in found if text.lower() == "none" or (text in ("-", "--") and "+" in others)}
+        if "NA" in found and all(len(text) == 2 and text.isupper() for text in others):
+            if not blanks:
+                raise InputError("The label 'NA' may be a class or mean no label; rename it, or add --ignore NA.")
+            notes.append("The label 'NA' was taken as a class, like the other codes; if it is none, add --ignore NA.")
+            found.remove("NA")
+    notes.extend(f"The label '{text}' was read as unlabelled." for text in sorted(found))
+    return found
+
+
+def _spelling_key(text: str) -> str:
+    """Forest, forest and FOREST are one word, but case tells short or mixed codes apart: AA, Aa and AaBb."""
+    plainly_cased = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return text.casefold() if plainly_cased and (len(text) > 2 or text.lower() == "no") else text
+
+
+def _classes(commonest_first: list[str], notes: list[str]) -> dict[Any, Any]:
+    """Each text's class: an integer if all are integers, or else the text in its commonest spelling."""
+    codes = {text: _code(text) for text in commonest_first}
+    if None not in codes.values():
         return codes
-    notes.extend(
-        f"The label '{text}' was taken as a class; if it means unlabelled, add --ignore '{text}'."
-        for text in placeholders
-    )
     spellings = defaultdict(list)
-    for text in sorted(texts):
-        spellings[text.casefold()].append(f"'{text}'")
+    for text in codes:
+        spellings[_spelling_key(text)].append(text)
     notes.extend(
-        f"The labels {' and '.join(alike)} differ only in case and were taken as different classes."
-        for alike in spellings.values()
-        if len(alike) > 1
+        f"Labels that differ from '{usual}' only in case were read as it: {listing(others)}."
+        for usual, *others in spellings.values()
+        if others
     )
-    return {text: text for text in texts}
+    return {text: alike[0] for alike in spellings.values() for text in alike}
 
 
 def _given_names(

@@ -1,7 +1,8 @@
-"""Delimited text to cells, with the standard library alone, so that small side files load quickly."""
+"""Delimited text to cells, without Arrow or pandas, so that small side files load quickly."""
 
 import csv
 import io
+import logging
 import os
 from collections import Counter
 from pathlib import Path
@@ -20,11 +21,16 @@ def read_text(path: str | os.PathLike[str]) -> str:
         stored = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    text = UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its one warning is a refusal below
+    decoded = UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
+    if decoded.contains_replacement_characters:
+        raise InputError(f"{path} is not text in UTF-8 or Windows-1252; save it as CSV in UTF-8.")
     if "\0" in text:
-        raise InputError(f"{path} is not a text file; save it as CSV in UTF-8.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path} is not plain text, as line {line} holds a NUL character; save it as CSV in UTF-8.")
     return text
 
 

@@ -1,0 +1,68 @@
+"""Train on grouped or independent rows, and measure the error on groups that were held out."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from vicinal.assessment.folds import NEVER_HELD_OUT, group_folds
+from vicinal.assessment.held_out import HeldOut
+from vicinal.equicorrelation.diagnostics import zero_correlation_test
+from vicinal.equicorrelation.moments import feature_correlations
+from vicinal.equicorrelation.planning import training_worth
+from vicinal.equicorrelation.statistics import BlockStatistics
+from vicinal.equicorrelation.validation import held_out_probabilities
+from vicinal.errors import InputError
+from vicinal.estimators.equicorrelated import EquicorrelatedClassifier
+from vicinal.jobs.classify.filling import Filler
+from vicinal.jobs.classify.groups import Groups
+from vicinal.jobs.classify.model import TableModel
+from vicinal.jobs.classify.training import Training
+from vicinal.report.content import Figure
+
+
+def learn_groups(training: Training, groups: Groups | None, notes: list[str]) -> tuple[TableModel, dict[str, Any]]:
+    """The model, and the fields of a ClassifyReport that describe its training."""
+    table, used = training.rows.table, training.used
+    members = None
+    if groups:
+        groups.labels(training.labels, training.legend, table, notes)
+        trained, members = np.unique(groups.of_rows[used], return_inverse=True)
+    values, labels = training.rows.values[used], training.labels[used]
+    filler = Filler.fit(values, members)
+    values = filler.fill(values, members)
+    estimator = training.fit(EquicorrelatedClassifier(), values, notes, groups=members)
+    model = TableModel(estimator, training.legend, training.columns, filler, groups.column if groups else None)
+
+    by_row = _held_out(training, values, None, group_folds(labels))
+    if groups is None or members is None:
+        return model, {"held_out": by_row, "group_names": training.row_names()}
+    statistics = BlockStatistics.from_rows(values, labels, members)
+    correlations = feature_correlations(statistics)
+    return model, {
+        "held_out": _held_out(training, values, members, group_folds(statistics.labels)[members]),
+        "group_names": groups.names[trained].tolist(),
+        "naive_error": by_row and by_row.error,
+        "training_groups": np.bincount(statistics.labels),
+        "effective_rows": training_worth(statistics),
+        "feature_correlations": dict(zip(training.columns.features, correlations.tolist(), strict=True)),
+        "dependence": _dependence(statistics, correlations),
+    }
+
+
+def _held_out(training: Training, values: np.ndarray, members: np.ndarray | None, folds: np.ndarray) -> HeldOut | None:
+    labels = training.labels[training.used]
+    if (folds == NEVER_HELD_OUT).all():
+        return None
+    return training.summarise(held_out_probabilities(values, labels, members, folds, training.priors), members)
+
+
+def _dependence(statistics: BlockStatistics, correlations: np.ndarray) -> list[Figure]:
+    figures = []
+    if np.isfinite(correlations).any():
+        meaning = "Between two rows of one group, for the median feature: 0 is none, and 1 makes the rows copies."
+        figures.append(Figure("correlation", "Correlation within groups", float(np.nanmedian(correlations)), meaning))
+    with suppress(InputError):  # too few rows or groups for the test
+        meaning = "The chance of groups differing this much within a class if rows were independent."
+        figures.append(Figure("p_value", "Test of no correlation", zero_correlation_test(statistics).p_value, meaning))
+    return figures

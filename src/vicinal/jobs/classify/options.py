@@ -1,0 +1,94 @@
+"""What the user asked for, checked before any file is read."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vicinal.errors import InputError
+from vicinal.io.table import Table
+
+Names = str | Sequence[str]  # a list, or the command's "A,B"
+
+
+class Rule(NamedTuple):
+    """How neighbours are found."""
+
+    kind: str  # "queen", "rook", "knn", "distance" or "gal"
+    amount: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.amount:g}" if self.amount else self.kind
+
+    @property
+    def by_touch(self) -> bool:
+        return self.kind in ("queen", "rook")
+
+    @classmethod
+    def parse(cls, given: str | os.PathLike[str]) -> "Rule":
+        text = str(given).strip().lower()
+        kind, _, amount = text.partition(":")
+        if text in ("queen", "rook"):
+            return cls(text)
+        if text.endswith(".gal"):
+            return cls("gal")
+        with suppress(ValueError):
+            if kind in ("knn", "distance") and 0 < (int if kind == "knn" else float)(amount) < math.inf:
+                return cls(kind, float(amount))
+        raise InputError(f"--neighbours must be like queen, rook, knn:6, distance:500 or FILE.gal, not '{given}'.")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `classify_table`, which explains them."""
+
+    label: str | None
+    features: Names
+    exclude: Names
+    log: Names
+    regressors: Names
+    group: str | None
+    neighbours: str | os.PathLike[str] | None
+    xy: Names
+    id: str | None
+    priors: Any
+    costs: Any
+    ignore: Any
+
+    def __post_init__(self) -> None:
+        if self.rule and self.group is not None:
+            raise InputError("Rows depend on each other either by --group or by --neighbours; give only one.")
+        if self.label is not None and not self.rule and (self.xy or self.regressors):
+            raise InputError(f"--{'xy' if self.xy else 'regressors'} needs --neighbours, such as --neighbours knn:6.")
+
+    @property
+    def rule(self) -> Rule | None:
+        return None if self.neighbours is None else Rule.parse(self.neighbours)
+
+    def landmarks(self) -> list[str]:
+        """Columns by which to recognise the header row, sheet or layer."""
+        single = [name for name in (self.label, self.group, self.id) if name is not None]
+        return [*single, *split_names(self.features), *split_names(self.xy)]
+
+    def columns(self, option: str, table: Table) -> list[str]:
+        """The table's columns that an option names."""
+        given = getattr(self, option)
+        if given is None:
+            return []
+        single = option in ("label", "group", "id")
+        names = [str(given)] if single else split_names(given, table)
+        return list(dict.fromkeys(table.require(name, f"from --{option}") for name in names))
+
+
+def split_names(given: Names, table: Table | None = None) -> list[str]:
+    """Split at commas, except those inside the name of one of the table's columns."""
+    if not isinstance(given, str):
+        return [str(name) for name in given]
+    names, pieces = [], given.split(",")
+    while pieces:
+        end = next((n for n in range(len(pieces), 1, -1) if table and table.find(",".join(pieces[:n]))), 1)
+        names.append(",".join(pieces[:end]).strip())
+        del pieces[:end]
+    return [name for name in names if name]

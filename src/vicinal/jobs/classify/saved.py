@@ -1,0 +1,97 @@
+"""A saved model or a fitted estimator, made ready for one table."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.labels import Legend, label_text, listing
+from vicinal.io.table import Table
+from vicinal.jobs.classify.columns import Columns
+from vicinal.jobs.classify.filling import Filler
+from vicinal.jobs.classify.listed import Listed
+from vicinal.jobs.classify.model import TableModel
+from vicinal.jobs.classify.options import Options
+from vicinal.jobs.classify.spatial import Spatial
+from vicinal.jobs.classify.training import read_decision
+from vicinal.jobs.persistence import kind_of, load_kind
+
+_KINDS = ("table", "equicorrelated", "car")
+
+
+def open_model(source: Any) -> Any:
+    """A TableModel or an estimator, from itself or from its file."""
+    if isinstance(source, str | os.PathLike):
+        return load_kind(source, _KINDS, "vicinal classify")
+    if kind_of(source) not in _KINDS:
+        raise InputError(f"A {type(source).__name__} cannot classify a table.")
+    return source
+
+
+def needed_columns(model: Any) -> list[str]:
+    return model.columns.names if isinstance(model, TableModel) else list(getattr(model, "feature_names_in_", ()))
+
+
+def adapt(model: Any, table: Table, options: Options, notes: list[str]) -> TableModel:
+    """Options may name this table's own group, id and coordinate columns, and change priors and costs."""
+    if not isinstance(model, TableModel):
+        model = _around(model, table, options, notes)
+    _refuse_retraining(model, table, options)
+    neighbourhood, xy = model.neighbourhood, options.columns("xy", table)
+    if neighbourhood and xy:
+        neighbourhood = replace(neighbourhood, xy=xy)
+    elif isinstance(neighbourhood, Spatial) and table.has_geometries and not all(map(table.find, neighbourhood.xy)):
+        neighbourhood = replace(neighbourhood, xy=[])
+    if isinstance(neighbourhood, Listed) and options.id is not None:
+        neighbourhood = replace(neighbourhood, id=options.id)
+    group = next(iter(options.columns("group", table)), model.group)
+    return replace(model, group=group, neighbourhood=neighbourhood).with_decision(*read_decision(options, model.legend))
+
+
+def _refuse_retraining(model: TableModel, table: Table, options: Options) -> None:
+    """Options that only repeat what the model does are harmless."""
+    features, regressors, logged = ({table.find(name) for name in names} for names in model.columns)
+    fixed = {"features": features, "regressors": regressors, "log": logged}
+    changed = {option: set(options.columns(option, table)) not in (set(), own) for option, own in fixed.items()} | {
+        "exclude": bool((features | regressors).intersection(options.columns("exclude", table))),
+        "neighbours": options.rule not in (None, model.neighbourhood and model.neighbourhood.rule),
+        "group": options.group is not None and model.neighbourhood is not None,
+        "xy": bool(options.xy) and model.neighbourhood is None,
+        "ignore": any(label_text(label) in model.legend.names for label in options.ignore),
+    }
+    for option in filter(changed.get, changed):
+        raise InputError(f"--{option} does not agree with how the model was trained; leave it out, or train again.")
+
+
+def _around(estimator: Any, table: Table, options: Options, notes: list[str]) -> TableModel:
+    """An estimator fitted in Python knows at most its features' names, so the options say the rest."""
+    features, count = needed_columns(estimator) or options.columns("features", table), estimator.n_features_in_
+    if len(features) != count:
+        raise InputError(f"The model was fitted to {count} unnamed features; name them in order with --features.")
+    columns = Columns(features, options.columns("regressors", table), options.columns("log", table))
+    if unused := [name for name in columns.logged if name not in columns.names]:
+        raise InputError(f"--log names {listing(unused)}, which the model does not use.")
+    values = columns.transform(columns.read(table, []), table.rows)
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise InputError(f"Column '{columns.names[empty.argmax()]}' of {table.name}, which the model needs, is empty.")
+    neighbourhood = None
+    if kind_of(estimator) == "car" and estimator.graph is not None:
+        estimator, ids = _by_position(estimator)
+        neighbourhood = Listed(None, ids, [])
+        if options.id is None:
+            notes.append(f"The rows of {table.name} were taken as the graph's sites in order; --id names their ids.")
+    elif columns.regressors or (kind_of(estimator) == "car" and options.group is not None):
+        raise InputError("The model has no graph, and takes neither --regressors nor, if it is a CAR model, --group.")
+    names = tuple(map(label_text, estimator.classes_.tolist()))
+    codes = estimator.classes_.tolist() if estimator.classes_.dtype.kind in "iu" else range(1, len(names) + 1)
+    return TableModel(estimator, Legend(tuple(codes), names), columns, Filler.fit(values, None), None, neighbourhood)
+
+
+def _by_position(estimator: Any) -> tuple[Any, list[str]]:
+    """The CAR estimator with sites by position, as a Listed gives them, and the ids that its graph had."""
+    saved = estimator.to_dict()
+    layout = saved["layout"]
+    ids = range(layout["site_count"]) if layout["ids"] is None else layout["ids"]
+    return estimator.from_dict(saved | {"layout": layout | {"ids": None}}), list(map(label_text, ids))
