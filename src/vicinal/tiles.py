@@ -52,6 +52,15 @@ class Pixels(NamedTuple):
     scale: np.ndarray  # (bands,)
     offset: np.ndarray  # (bands,)
 
+    def cut(self, window: Window) -> "Pixels":
+        """A view of a part of these pixels."""
+        rows, cols = window.within(self.window)
+        return self._replace(window=window, stored=self.stored[:, rows, cols], valid=self.valid[rows, cols])
+
+    def copy(self) -> "Pixels":
+        """The same pixels, holding on to no larger array."""
+        return self._replace(stored=self.stored.copy(), valid=self.valid.copy())
+
 
 class Block(NamedTuple):
     """One training polygon, point or run of a label raster. No two blocks share a pixel."""

@@ -1,5 +1,6 @@
 """The one compiled scoring kernel. It works on a vector of observations at a time, feature by feature."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,15 @@ from numba import njit
 
 from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, log, store, where_less
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 LOG_DENSITY, POSTERIOR, DECISION = range(3)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL, and keep the machine code on disk if any folder can be written."""
+    try:
+        return njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # numba found neither the installation nor the home folder writable
+        return njit(function, nogil=True, error_model="numpy")
 
 
 class Packed(NamedTuple):

@@ -1,0 +1,38 @@
+"""Which pixels, and which whole images, are unlike anything that a model was trained on."""
+
+import numpy as np
+
+from vicinal.mapping.classes import DOF
+from vicinal.mapping.model import SceneModel
+from vicinal.mapping.mosaic import Mosaic, sample_scene
+from vicinal.tiles import Survey
+
+RARE = 0.02  # the share of training pixels that count as the fringe of their classes
+FARTHER = 2.0  # an unfamiliar pixel is this many times as far from every class as that fringe
+GROSS = 0.5  # an image is refused when it loses this share of what was familiar in the model's own
+
+
+def least_familiar(log_densities: np.ndarray, features: int) -> float:
+    """The threshold, from each training pixel's largest log-density. Far out, a t's falls as distance ** -(dof + m)."""
+    return float(np.quantile(log_densities, RARE) - (DOF + features) * np.log(FARTHER))
+
+
+def unfamiliar_share(model: SceneModel, sample: Mosaic) -> float:
+    decision = model.with_options(None, None, pixelwise=True).classify(sample.pixels, sample.pixels.window)
+    return float(np.count_nonzero(decision.unfamiliar) / max(np.count_nonzero(sample.pixels.valid), 1))
+
+
+def check_familiar(model: SceneModel, survey: Survey, shape: tuple[int, int]) -> str | None:
+    """Why an image is grossly unlike the model's own, if it is."""
+    sample = sample_scene(survey, shape)
+    share = unfamiliar_share(model, sample)
+    if 1 - share >= (1 - GROSS) * (1 - model.unfamiliar_share):
+        return None
+    values = sample.values(*np.nonzero(sample.pixels.valid))[::7]
+    used = model.transform.axes[:, :-1].any(axis=0)
+    ratio = np.median(((np.median(values, axis=0) - model.transform.zeros) / model.transform.typical)[used])
+    cause = "its scale or offset seems to differ" if not 0.6 < ratio < 2 else "its bands, dates or season may differ"
+    return (
+        f"{share:.0%} of its pixels are unlike any training data, against {model.unfamiliar_share:.0%} in the image "
+        f"that the model was trained on; {cause}"
+    )

@@ -1,0 +1,126 @@
+"""Fit a scene's model to any subset of the training pixels. All that depends on labels is learnt here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vicinal.context.edges import Edges, median_step
+from vicinal.context.territory import Territory
+from vicinal.equicorrelation.canonical import Basis
+from vicinal.equicorrelation.statistics import BlockStatistics
+from vicinal.mapping import rings
+from vicinal.mapping.adaptation import adapted_families, adapted_priors
+from vicinal.mapping.bands import Bands
+from vicinal.mapping.classes import Classes, Rule
+from vicinal.mapping.estimation import Projection, estimate_classes, known_blocks
+from vicinal.mapping.excerpt import Excerpt
+from vicinal.mapping.familiarity import least_familiar
+from vicinal.mapping.features import Tile
+from vicinal.mapping.model import SceneModel
+from vicinal.mapping.mosaic import Mosaic
+from vicinal.mapping.neighbourhood import Context, Gauges, Surroundings
+from vicinal.mapping.pieces import evenly
+from vicinal.tiles import Block
+
+EM_STEPS = 2
+EM_PIXELS = 20_000
+CHECK_PIXELS = 4_000  # enough for a mean or a quantile
+SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many median squared steps
+THEMATIC_EDGE = 0.47  # and this much for each root of the median squared step along the classes' directions
+ALLOWANCE = 0.5  # median steps that cost nothing
+
+
+class Trainer:
+    """Holds what needs no labels, so that each fold repeats only the rest."""
+
+    def __init__(
+        self, sample: Mosaic, excerpt: Excerpt, blocks: Sequence[Block], areas: np.ndarray, priors: np.ndarray | None
+    ) -> None:
+        """`areas` is the number of pixels that each block stands for."""
+        self.sample, self.excerpt, self.areas, self.priors = sample, excerpt, areas, priors
+        self.labels = np.array([block.label for block in blocks])
+        self.row_blocks = excerpt.owners[excerpt.rows, excerpt.cols]
+        values = excerpt.mosaic.values(excerpt.rows, excerpt.cols)
+        self.bands = Bands.of(sample, values)
+        self.rows = self.bands.standard.of_values(values)
+        self.territory, self.rings = Territory.of(blocks), rings.Rings.of(excerpt)
+        self.scene_pixels = np.argwhere(sample.pixels.valid)
+        self.scene_pixels = self.scene_pixels[evenly(len(self.scene_pixels), EM_PIXELS)]
+
+    def statistics(self, rows: np.ndarray, chosen: np.ndarray) -> BlockStatistics:
+        """Of the features `rows` of the training pixels at the positions `chosen`."""
+        return BlockStatistics.from_rows(rows, self.labels[self.row_blocks[chosen]], self.row_blocks[chosen])
+
+    def fit(self, chosen: np.ndarray, pixelwise: bool) -> SceneModel:
+        """`chosen` holds positions among the excerpt's rows, with some of every class."""
+        rows = self.rows[chosen]
+        statistics = self.statistics(rows, chosen)
+        projection = Projection.of(statistics, self.bands)
+        classes = estimate_classes(projection.of_statistics(statistics), projection, self.bands)
+        shares = np.bincount(statistics.labels, self.areas[statistics.ids])
+        priors = shares / shares.sum() if self.priors is None else self.priors
+        model = SceneModel(self.bands.standard.along(projection.directions), classes, priors, -np.inf, 0.0, None)
+        typical = rows[evenly(len(rows), CHECK_PIXELS)] @ projection.directions
+        threshold = least_familiar(model.rule.densities.log_density(typical).max(axis=1), typical.shape[1])
+        context = None if pixelwise else self._context(model, projection, chosen)
+        return replace(model, least_familiar=threshold, context=context)
+
+    def _context(self, model: SceneModel, projection: Projection, chosen: np.ndarray) -> Context:
+        tile, alone = _scored(model, self.sample)
+        everywhere = tile.canvas.positions(*self.scene_pixels.T)
+        variance = float(np.take(alone, everywhere, axis=1).var(axis=1, dtype=float).sum())
+        gauges = Gauges(_spectral_edges(tile, projection), _thematic_edges(tile, model.classes), variance)
+        scene = patches = Surroundings.of(tile, alone, gauges)
+        if self.excerpt.mosaic is not self.sample:
+            patches = Surroundings.of(*_scored(model, self.excerpt.mosaic), gauges)
+
+        rows = patches.tile.rows(patches.tile.canvas.positions(self.excerpt.rows[chosen], self.excerpt.cols[chosen]))
+        statistics = self.statistics(rows, chosen)
+        classes = estimate_classes(statistics, projection, self.bands)
+        new, known = classes.new_block(), known_blocks(statistics, classes)
+        rule = Rule([list(pair) for pair in zip(new, known, strict=True)], model.priors)
+
+        trained = np.isin(np.arange(len(self.labels)), statistics.ids)
+        ring, some = self.rings.around(trained), evenly(len(rows), CHECK_PIXELS)
+        ring_rows = patches.tile.rows(patches.tile.canvas.positions(ring.rows, ring.cols))
+        scene_rows = scene.tile.rows(everywhere)
+        pull = rings.pull(
+            (self.labels[self.row_blocks[chosen[some]]], rule.of_rows(rows[some])),
+            (self.labels[ring.blocks], rule.of_rows(ring_rows)),
+            rule.of_rows(scene_rows[evenly(len(scene_rows), CHECK_PIXELS)]).mean(axis=0),
+        )
+
+        territory, canvas = self.territory.only(trained & (pull > 0)), tile.canvas
+        nearness = canvas.planes(len(new))
+        for source, place in zip(self.sample.sources, self.sample.places, strict=True):
+            territory.paint(source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride)
+        for _ in range(EM_STEPS):
+            alone[:] = nearness
+            scene.probabilities(rule, alone, pull, (0, canvas.height))
+            probabilities = np.take(alone, everywhere, axis=1)
+            adapted = adapted_families(new, scene_rows, probabilities)
+            priors = adapted_priors(model.priors, probabilities) if self.priors is None else self.priors
+            rule = Rule([list(pair) for pair in zip(adapted, known, strict=True)], priors)
+        return Context(gauges, rule, territory, pull)
+
+
+def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:
+    tile = model.transform.tile(mosaic.pixels)
+    alone = tile.canvas.planes(len(model.priors))
+    model.rule.score(tile, tile.canvas.span(), alone)
+    return tile, alone
+
+
+def _spectral_edges(tile: Tile, projection: Projection) -> Edges:
+    metric = np.diag(projection.strengths**0.25)
+    return Edges(metric / np.sqrt(SPECTRAL_EDGE * median_step(*tile, metric)), ALLOWANCE / SPECTRAL_EDGE)
+
+
+def _thematic_edges(tile: Tile, classes: Classes) -> Edges:
+    count, size = classes.means.shape
+    basis = Basis.of((classes.within + classes.between).mean(axis=0), np.cov(classes.means.T).reshape(size, size))
+    ratios = np.maximum(basis.ratios[1 - count :], 0)
+    metric = (basis.axes[:, 1 - count :] * np.sqrt(ratios / (1 + ratios))).T
+    root = median_step(*tile, metric) ** 0.5
+    return Edges(metric * np.sqrt(THEMATIC_EDGE / root), ALLOWANCE * THEMATIC_EDGE * root)
