@@ -1,9 +1,9 @@
 """The ground area of pixels, in any CRS."""
 
 import numpy as np
-from numba import njit
 from rasterio.crs import CRS
 
+from vicinal.gaussian.kernel import compiled
 from vicinal.io.grid import Grid, apply, convert, crs_name, interpolated, is_on_earth
 from vicinal.tiles import Window
 
@@ -69,7 +69,7 @@ def _geocentric(longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
     return np.stack([parallel * np.cos(longitude), parallel * np.sin(longitude), height], axis=-1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _count(values: np.ndarray) -> np.ndarray:
     # Neighbours are mostly equal; four counters for each value spare an increment from waiting for the last.
     counts = np.zeros(4 * 256, np.int64)

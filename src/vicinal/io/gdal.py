@@ -1,14 +1,20 @@
 """GDAL's settings, and its failures as sentences."""
 
 import os
+import threading
 import warnings
 from typing import Any
 
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window as RasterioWindow
 
+from vicinal.tiles import Window
+
+CLASS_TAG = "CLASS_"  # CLASS_3=forest, in a band's metadata
 # Decoded blocks are kept by io.chunks, so GDAL's own cache (5% of memory by default) need only hold those in use.
 BLOCK_CACHE_BYTES = 32 * 2**20
+_WARNING_FILTERS = threading.Lock()  # they are the process's, so threads must take turns to change them
 
 
 def gdal_settings() -> rasterio.Env:
@@ -18,8 +24,12 @@ def gdal_settings() -> rasterio.Env:
 
 def open_raster(path: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
     """rasterio.open, without the warning about georeferencing, of which callers make a note."""
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         return rasterio.open(path, mode, **profile)
+
+
+def rasterio_window(window: Window) -> RasterioWindow:
+    return RasterioWindow(window.col, window.row, window.width, window.height)
 
 
 def cause(error: BaseException) -> str:

@@ -36,6 +36,9 @@ class Grid:
         x, y = apply(self.transform, *self.corners())
         return x.min(), y.min(), x.max(), y.max()
 
+    def extent(self) -> str:
+        return extent_text(self.bounds, self.crs)
+
     def corners(self) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows, starting with the first pixel's corner."""
         height, width = self.shape
@@ -74,6 +77,11 @@ def is_on_earth(crs: CRS | None) -> bool:
 def crs_name(crs: CRS) -> str:
     authority = crs.to_authority()
     return ":".join(authority) if authority else crs.to_wkt().split('"')[1]
+
+
+def extent_text(bounds: tuple[float, ...], crs: CRS | None) -> str:
+    west, south, east, north = bounds
+    return f"x {west:.7g} to {east:.7g}, y {south:.7g} to {north:.7g}, {crs_name(crs) if crs else 'no CRS'}"
 
 
 def interpolated(function: Callable[[np.ndarray, np.ndarray], np.ndarray], window: Window, step: int) -> np.ndarray:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from numba import njit
 from rasterio.crs import CRS
 
 from vicinal.errors import InputError
-from vicinal.io.grid import Grid, apply, convert, crs_name, is_on_earth
+from vicinal.gaussian.kernel import compiled
+from vicinal.io.grid import Grid, apply, convert, crs_name, extent_text, is_on_earth
 from vicinal.io.vectors import Features
 from vicinal.tiles import Window
 
@@ -43,9 +43,11 @@ def nowhere(features: Features, grid: Grid, image: str) -> InputError:
     """The refusal for a layer that misses the image, with what a user needs to see why."""
     if not shapely.get_num_coordinates(features.geometries).any():
         return InputError(f"{features.name} is empty: no feature has a geometry.")
-    here = _extent(tuple(shapely.total_bounds(features.geometries)), features.crs and CRS.from_user_input(features.crs))
+    here = extent_text(
+        tuple(shapely.total_bounds(features.geometries)), features.crs and CRS.from_user_input(features.crs)
+    )
     return InputError(
-        f"Every feature of {features.name} ({here}) lies outside {image} ({_extent(grid.bounds, grid.crs)}); "
+        f"Every feature of {features.name} ({here}) lies outside {image} ({grid.extent()}); "
         "check that they overlap and that each has the right CRS."
     )
 
@@ -91,7 +93,7 @@ def outlines(geometries: np.ndarray, shape: tuple[int, int]) -> list[Outline | N
     ]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill(edges: np.ndarray, points: np.ndarray, top: int, left: int, covered: np.ndarray) -> None:
     """The even-odd rule along each row of pixel centres, with GDAL's choice for a centre that lies on an edge."""
     height, width = covered.shape
@@ -153,8 +155,3 @@ def _on_grid(
     if grid.crs.is_geographic and grid.bounds[2] > 180:  # longitudes that run on past the antimeridian
         x = np.where((x < 0) & (x < grid.bounds[0]), x + 360, x)
     return x, y
-
-
-def _extent(bounds: tuple[float, ...], crs: CRS | None) -> str:
-    west, south, east, north = bounds
-    return f"x {west:.7g} to {east:.7g}, y {south:.7g} to {north:.7g}, {crs_name(crs) if crs else 'no CRS'}"

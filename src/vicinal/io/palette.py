@@ -36,7 +36,7 @@ GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def class_colours(names: Sequence[str]) -> list[str]:
-    """A different "#rrggbb" for each class: the conventional one where its name suggests it, and never white or grey."""
+    """A different "#rrggbb" for each class: the conventional one where its name suggests it; never white or grey."""
     unused = {pattern: iter(shades) for pattern, shades in CONVENTIONS}
     others = _other_colours()
     colours = []

@@ -10,9 +10,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 from rasterio.errors import RasterioError
-from rasterio.windows import Window as RasterioWindow
 
-from vicinal.io.gdal import cause, open_raster
+from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window
 from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend
 from vicinal.io.palette import class_colours, rgb
@@ -22,7 +21,6 @@ Write = Callable[[Window, np.ndarray], None]
 
 NONE = 255  # the position, or the percentage, of a pixel that has none
 BLOCK = 256
-CLASS_TAG = "CLASS_"  # CLASS_3=forest, in the band's metadata
 # Zstandard's lowest level is both faster and smaller than Deflate's on maps.
 LAYOUT = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "zstd", "zstd_level": 1}
 
@@ -76,9 +74,8 @@ def _look_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def _write(dataset: Any, window: Window, values: np.ndarray) -> None:
-    target = RasterioWindow(window.col, window.row, window.width, window.height)
     try:
-        dataset.write(values.reshape(-1, window.height, window.width), window=target)
+        dataset.write(values.reshape(-1, window.height, window.width), window=rasterio_window(window))
     except RasterioError as error:
         raise _write_failure(Path(dataset.name), cause(error)) from error
 

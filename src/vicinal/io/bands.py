@@ -1,0 +1,117 @@
+"""Which bands of a raster are measurements, and what they are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.labels import listing
+from vicinal.io.missing import observed
+from vicinal.io.raster import Raster
+
+ALPHA_EVIDENCE = 1000  # pixels that are not transparent
+# Red, green and blue: in words, and as Sentinel-2 and Landsat 8 number them.
+COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"))
+
+
+def band_tokens(bands: str | int | Sequence[str | int]) -> list[str]:
+    pieces = bands.split(",") if isinstance(bands, str) else np.ravel(np.array(bands, object))
+    tokens = [token for piece in pieces if (token := str(piece).strip())]
+    if not tokens:
+        raise InputError("No band is named; give numbers or names, as in 1-7 or B2,B3,B4.")
+    return tokens
+
+
+def find_bands(raster: Raster, token: str) -> list[int]:
+    """The positions that a number, a range or a name stands for; none if the raster has no band of that name."""
+    count = len(raster.bands)
+    match = re.fullmatch(r"(\d+)(?:\s*[-–]\s*(\d+))?", token)
+    if match and 1 <= int(match[1]) <= int(match[2] or match[1]) <= count:
+        return list(range(int(match[1]) - 1, int(match[2] or match[1])))
+    named = [n for n, band in enumerate(raster.bands) if band.description.casefold() == token.casefold()]
+    if match and not named:
+        raise no_such_band(raster, token)
+    if count == 1 and re.search(rf"(?<![a-z0-9]){re.escape(token)}(?![a-z0-9])", PurePath(raster.name).stem, re.I):
+        return [0]
+    return named
+
+
+def no_such_band(raster: Raster, token: str) -> InputError:
+    count, names = len(raster.bands), [band.description for band in raster.bands if band.description]
+    has = f"bands 1 to {count}" if count > 1 else "only band 1"
+    return InputError(f"{raster.name} has no band '{token}'; it has {has}{f' ({listing(names, 20)})' * bool(names)}.")
+
+
+def select_bands(rasters: Sequence[Raster], tokens: Sequence[str]) -> list[list[int]]:
+    """Each raster's chosen positions. Numbers apply to every raster; a single-band one may lack a name."""
+    found = [[find_bands(raster, token) for token in tokens] for raster in rasters]
+    for position, token in enumerate(tokens):
+        if not any(own[position] for own in found):
+            raise no_such_band(rasters[0], token)
+    chosen = [list(dict.fromkeys(band for bands in own for band in bands)) for own in found]
+    for raster, bands in zip(rasters, chosen, strict=True):
+        if not bands and raster.files and len(raster.bands) > 1:
+            raise no_such_band(raster, tokens[0])
+    return chosen
+
+
+def is_true_alpha(raster: Raster, band: int) -> bool:
+    """Whether a band tagged as alpha is mostly opaque. GDAL gives that tag to any fourth 8-bit band."""
+    seen = np.empty(0, raster.dtype)
+    for count, window in enumerate(raster.search_windows(), 1):
+        values = raster.read([band], window).values
+        seen = np.append(seen, values[values > 0])
+        if len(seen) >= ALPHA_EVIDENCE and count >= len(raster.sample_windows()):
+            break
+    return bool(seen.size and np.mean(seen == (255 if raster.dtype == np.uint8 else seen.max())) > 0.5)
+
+
+def empty_bands(raster: Raster, bands: list[int], nodata: dict[int, tuple[float, ...]]) -> list[int]:
+    """Those without one observed pixel."""
+    for window in raster.search_windows():
+        values = raster.read(bands, window).values
+        masks = (observed(plane[None], [nodata[band]]) for band, plane in zip(bands, values, strict=True))
+        bands = [band for band, valid in zip(bands, masks, strict=True) if valid is not None and not valid.any()]
+        if not bands:
+            break
+    return bands
+
+
+def band_names(chosen: Sequence[tuple[Raster, int]]) -> list[str]:
+    """Distinct names: descriptions where they suffice, and otherwise files and numbers too."""
+    several = len({id(raster) for raster, _ in chosen}) > 1
+
+    def candidates(position: int, raster: Raster, band: int) -> list[str]:
+        stem = PurePath(raster.name).stem if raster.files else raster.name
+        own, number = raster.bands[band].description, f"band {band + 1}"
+        if not several:
+            return [own or number, f"{own} ({number})"]
+        full = stem if len(raster.bands) == 1 else f"{stem} {own or number}"
+        return [own or full, full, f"{full} (band {position + 1})"]
+
+    options = [candidates(position, *pair) for position, pair in enumerate(chosen)]
+    names = [own[0] for own in options]
+    for level in range(1, len(options[0])):
+        counts = Counter(names)
+        names = [name if counts[name] == 1 else own[level] for name, own in zip(names, options, strict=True)]
+    return names
+
+
+def preview_bands(names: Sequence[str], colours: Sequence[str]) -> tuple[int, ...]:
+    """Red, green and blue where the bands say which they are; otherwise a spread, longest wavelength first."""
+    count = len(names)
+    if count < 3:
+        return (0,)
+    words = [set(re.split(r"[^a-z0-9]+", re.sub(r"b0(?=\d)", "b", name.lower()))) for name in names]
+    for labels, wanted in (words, COLOUR_NAMES[0]), (words, COLOUR_NAMES[1]), ([{c} for c in colours], COLOUR_NAMES[0]):
+        found = [next((n for n, own in enumerate(labels) if colour in own), -1) for colour in wanted]
+        if min(found) >= 0:
+            return tuple(found)
+    return (
+        (min(3, count - 1), min(2, count - 2), min(1, count - 3))
+        if count < 20
+        else (count // 4, count // 7, count // 12)
+    )

@@ -1,0 +1,81 @@
+"""Rasters of class codes: training labels, reference data and finished maps."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.chunks import ChunkStore
+from vicinal.io.grid import Grid
+from vicinal.io.layers import Layer, open_rasters
+from vicinal.io.placement import place
+from vicinal.io.raster import Raster
+from vicinal.limits import check_limit
+from vicinal.tiles import Window
+
+STRIPE_PIXELS = 2**21
+BACKGROUNDS = (255, -1, -9999, -32768, 65535)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelRaster:
+    raster: Raster
+    layer: Layer
+
+    def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Codes, and where there is one; both (height, width)."""
+        values, valid = self.layer.read(self.raster, window)
+        return values[0], np.ones(values.shape[1:], bool) if valid is None else valid
+
+    def check_codes(self, codes: np.ndarray) -> None:
+        """Refuse distinct values that cannot be classes."""
+        if len(fractions := codes[codes != codes.round()]):
+            raise InputError(f"{self.raster.name} must hold class codes, but has values such as {fractions[0]:g}.")
+        check_limit("classes", len(codes), f"check that {self.raster.name} holds classes, not ids or measurements")
+
+    def background(self, counts: dict[int, int], notes: list[str]) -> list[int]:
+        """The code that means "no label" in a raster that has no other way to say so, given each code's pixels."""
+        name, total = self.raster.name, sum(counts.values())
+        code = next((code for code in BACKGROUNDS if counts.get(code, 0) > total / 2), 0)
+        if self.raster.bands[0].nodata or code not in counts or code in self.raster.class_names or len(counts) < 3:
+            return []
+        for values, valid in (self.raster.read([0], window) for window in stripes(self.raster.grid)):
+            if np.isnan(values).any() or (valid is not None and not valid.all()):
+                return []
+        notes.append(
+            f"As {name} has no nodata value, {code} was read as unlabelled; if it is a class, tag another as nodata."
+        )
+        return [code]
+
+
+def is_raster(source: Any) -> bool:
+    """Whether labels come as a raster. What is neither raster nor vector is left for either reader to refuse."""
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, np.ndarray) or hasattr(source, "dims")
+    path = os.fspath(source)
+    if path.lower().endswith((".tif", ".tiff")):
+        return True
+    if path.lower().endswith((".csv", ".txt")):  # which GDAL would take for a grid
+        return False
+    try:
+        open_rasters(path, ChunkStore())
+    except InputError:
+        return False
+    return True
+
+
+def open_labels(source: Any, grid: Grid | None, onto: str, notes: list[str]) -> LabelRaster:
+    """Read on `grid`, the grid of `onto`, or else on its own."""
+    rasters = open_rasters(source, ChunkStore())
+    raster = rasters[0]
+    if (count := sum(band.colour != "alpha" for own in rasters for band in own.bands)) > 1:
+        raise InputError(f"{raster.name} has {count} bands, but a raster of classes has one, of integer codes.")
+    return LabelRaster(raster, Layer(place(raster, grid or raster.grid, onto, notes), (0,), (raster.bands[0].nodata,)))
+
+
+def stripes(grid: Grid) -> Iterator[Window]:
+    """Full-width windows of a size that keeps memory small."""
+    yield from grid.window.tiles(max(STRIPE_PIXELS // grid.shape[1], 1), grid.shape[1])

@@ -1,0 +1,150 @@
+"""Any raster that GDAL opens."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import Interleaving, MaskFlags
+from rasterio.errors import CRSError, RasterioError
+
+from vicinal.errors import InputError
+from vicinal.io.chunks import ChunkStore
+from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window
+from vicinal.io.grid import Grid
+from vicinal.io.labels import listing
+from vicinal.io.raster import Band, Patch, Raster
+from vicinal.limits import check_limit
+from vicinal.tiles import Window
+
+LEAST_CHUNK_SIDE = 256
+LEAST_CHUNK_PIXELS = LEAST_CHUNK_SIDE**2
+
+
+@dataclass(frozen=True, eq=False)
+class RasterFile(Raster):
+    path: str
+    store: ChunkStore
+    mask_bands: tuple[int | None, ...]  # for each band, the number of the band whose GDAL mask it has
+    is_interleaved: bool
+
+    def read(self, bands: Sequence[int], window: Window) -> Patch:
+        if self.chunk is None:
+            return self._decode(bands, window)
+        height, width = self.chunk
+        top, left = window.row // height * height, window.col // width * width
+        around = Window(top, left, window.row + window.height - top, window.col + window.width - left)
+        chunks = [
+            Window(row, col, min(height, self.grid.shape[0] - row), min(width, self.grid.shape[1] - col))
+            for row, col, _, _ in around.tiles(height, width)
+        ]
+        owner, pixel_bytes = (self.path, *bands), len(bands) * self.dtype.itemsize
+        patches = self.store.decoded(owner, chunks, pixel_bytes, lambda chunk: self._decode(bands, chunk))
+        values = np.empty((len(bands), window.height, window.width), self.dtype)
+        valid = None if patches[0].valid is None else np.empty(values.shape[1:], bool)
+        for chunk, patch in zip(chunks, patches, strict=True):
+            shared = chunk.overlap(window) or window
+            values[:, *shared.within(window)] = patch.values[:, *shared.within(chunk)]
+            if valid is not None and patch.valid is not None:
+                valid[shared.within(window)] = patch.valid[shared.within(chunk)]
+        return Patch(values, valid)
+
+    def _decode(self, bands: Sequence[int], window: Window) -> Patch:
+        numbers, where = [band + 1 for band in bands], rasterio_window(window)
+        if self.chunk is None and self.is_interleaved:  # in the file's own order, reading is a plain copy
+            values = np.empty((window.height, window.width, len(bands)), self.dtype).transpose(2, 0, 1)
+        else:
+            values = np.empty((len(bands), window.height, window.width), self.dtype)
+        masks = sorted({number for band in bands if (number := self.mask_bands[band])})
+        with _reading(self.path, "it may be damaged or cut short"), self.store.dataset(self.path) as dataset:
+            if len(set(dataset.dtypes)) == 1:
+                dataset.read(numbers, out=values, window=where)
+            else:
+                for number, plane in zip(numbers, values, strict=True):
+                    plane[:] = dataset.read(number, window=where)
+            return Patch(values, dataset.read_masks(masks, window=where).all(axis=0) if masks else None)
+
+
+def open_file(path: str, store: ChunkStore) -> RasterFile:
+    absolute = os.path.abspath(path) if os.path.exists(path) else path  # Dask's workers have folders of their own
+    with _reading(absolute, "it must be a raster that GDAL can open"), store.dataset(absolute) as dataset:
+        _check(dataset, path)
+        colours = (colour.name for colour in dataset.colorinterp)
+        descriptions = (" ".join((text or "").split()) for text in dataset.descriptions)
+        nodata = (
+            () if value is None else (float(np.float32(value)) if dtype == "float32" else value,)
+            for value, dtype in zip(dataset.nodatavals, dataset.dtypes, strict=True)
+        )
+        return RasterFile(
+            name=os.path.basename(path.rstrip("/")),
+            grid=Grid(dataset.shape, dataset.transform, dataset.crs or None),
+            bands=tuple(map(Band, descriptions, nodata, dataset.scales, dataset.offsets, colours)),
+            dtype=np.result_type(*set(dataset.dtypes)),
+            chunk=_chunk_shape(dataset),
+            files=tuple(dataset.files),
+            class_names={
+                int(match[1]): name
+                for key, name in dataset.tags(1).items()
+                if (match := re.fullmatch(rf"{CLASS_TAG}(-?\d+)", key))
+            },
+            path=absolute,
+            store=store,
+            mask_bands=tuple(_mask_band(number, set(flags)) for number, flags in enumerate(dataset.mask_flag_enums, 1)),
+            is_interleaved=dataset.interleaving == Interleaving.pixel,
+        )
+
+
+@contextmanager
+def _reading(path: str, advice: str) -> Iterator[None]:
+    """Each thread needs an Env of its own, or GDAL prints its warnings."""
+    try:
+        # A JPEG that is cut short is otherwise filled with grey.
+        with rasterio.Env(GTIFF_DIRECT_IO=os.path.isfile(path), GDAL_ERROR_ON_LIBJPEG_WARNING=True):
+            yield
+    except (RasterioError, CRSError) as error:
+        why = cause(error).removeprefix(f"{path}: ")
+        if why == "No such file or directory":
+            raise InputError(f"{path} does not exist.") from error
+        raise InputError(f"{path} cannot be read ({why}); {advice}.") from error
+
+
+def _check(dataset: Any, path: str) -> None:
+    if not dataset.count:
+        parts = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+        names = listing((f"'{name}'" for name in parts or dataset.subdatasets), 30)
+        raise InputError(f"{path} has no bands of its own; give one or more of its subdatasets: {names or 'none'}.")
+    check_limit("bands", dataset.count, f"make a file with fewer than {path} has")
+    if any("complex" in dtype for dtype in dataset.dtypes):
+        raise InputError(f"{path} holds complex numbers; convert them to amplitude or decibels first.")
+    if dataset.transform.is_degenerate:
+        raise InputError(f"The geotransform of {path} gives its pixels no size; mend or remove it.")
+    if dataset.driver == "ENVI" and os.path.isfile(path) and dataset.tags(ns="ENVI").get("file_compression") != "1":
+        expected = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
+        if (size := os.path.getsize(path)) < expected:  # GDAL would read the rest as zeros
+            raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {expected:,}.")
+
+
+def _mask_band(number: int, flags: set[MaskFlags]) -> int | None:
+    """None where GDAL's mask only restates a nodata value or an alpha band, which are judged from the values."""
+    if flags & {MaskFlags.all_valid, MaskFlags.alpha} or flags == {MaskFlags.nodata}:
+        return None
+    return 1 if MaskFlags.per_dataset in flags else number
+
+
+def _chunk_shape(dataset: Any) -> tuple[int, int] | None:
+    """Whole blocks of the file, and enough of them to be worth a call."""
+    if dataset.driver == "GTiff" and dataset.compression is None and os.path.isfile(dataset.name):
+        return None
+    height, width = dataset.block_shapes[0]
+    if dataset.driver == "VRT" and len(dataset.files) > 1 and os.path.isfile(dataset.files[1]):
+        with open_raster(dataset.files[1]) as source:  # a VRT's own blocks say nothing of the cost
+            if source.count:
+                height, width = source.block_shapes[0]
+                width = dataset.width if width >= source.width else width
+    if width >= dataset.width:
+        return height * -(-LEAST_CHUNK_PIXELS // (height * dataset.width)), dataset.width
+    return height * -(-LEAST_CHUNK_SIDE // height), width * -(-LEAST_CHUNK_SIDE // width)

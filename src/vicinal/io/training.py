@@ -1,0 +1,107 @@
+"""Training data, from vectors or a label raster, as blocks of pixels."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.errors import InputError
+from vicinal.io.grid import Grid
+from vicinal.io.label_raster import is_raster, open_labels
+from vicinal.io.labels import UNLABELLED, Legend, encode_labels, listing
+from vicinal.tiles import Block
+
+MOST_PATCHES = 10_000  # of a label raster; one that is itself a map may have millions, mostly specks
+READING_BAND = 256  # rows; blocks that follow each other then lie in the same chunks, whether tiles or strips
+
+
+class Training(NamedTuple):
+    name: str
+    legend: Legend
+    blocks: list[Block]  # ordered by place, whatever their order in the file
+
+
+def read_training(
+    source: Any,
+    grid: Grid,
+    *,
+    label: str | None = None,
+    names: str | None = None,
+    ignore: Iterable[Any] = (),
+    notes: list[str],
+) -> Training:
+    """Every class of the legend has a block, and there are at least two."""
+    if is_raster(source):
+        notes.extend(f"The column '{c}' was not used, as the labels are a raster." for c in (label, names) if c)
+        name, legend, blocks = raster_training(source, grid, "the image", ignore, notes)
+    else:
+        name, legend, blocks = _vector_training(source, grid, label, names, ignore, notes)
+    if len(legend) < 2:
+        has = f"only the class '{legend.names[0]}'" if legend else "no class with a pixel of its own"
+        raise InputError(f"On the image, {name} has {has}; at least two classes are needed.")
+    return Training(name, legend, sorted(blocks, key=_place))
+
+
+def _place(block: Block) -> tuple[int, ...]:
+    return block.window.row // READING_BAND, block.window.col, block.window.row, int(block.inside[0].argmax())
+
+
+def _vector_training(
+    source: Any, grid: Grid, label: str | None, names: str | None, ignore: Iterable[Any], notes: list[str]
+) -> Training:
+    from vicinal.io.feature_blocks import feature_blocks, label_column, place_labelled
+    from vicinal.io.vectors import read_features
+
+    features = read_features(source, needs=label, notes=notes)
+    labels, class_names = label_column(features, label, notes), None if names is None else features.column(names)
+    labelled = place_labelled(features, grid, labels, class_names, ignore, notes)
+    blocks, rows = feature_blocks(labelled, grid, "the image", notes)
+    legend = labelled.legend
+    present = {block.label for block in blocks}
+    if lost := [f"'{name}'" for position, name in enumerate(legend.names) if position not in present]:
+        notes.append(f"The class {listing(lost, 20)} has no pixel on the image and was left out.")
+        legend, positions = encode_labels(
+            labels[rows], names=class_names if class_names is None else class_names[rows], notes=[]
+        )
+        blocks = [block._replace(label=position) for block, position in zip(blocks, positions.tolist(), strict=True)]
+    return Training(features.name, legend, blocks)
+
+
+def raster_training(source: Any, grid: Grid, image: str, ignore: Iterable[Any], notes: list[str]) -> Training:
+    from vicinal.io.runs import patch_masks, patch_of_each, read_runs
+
+    labels = open_labels(source, grid, image, notes)
+    name, runs = labels.raster.name, read_runs(labels, grid)
+    values, which = np.unique(runs.codes, return_inverse=True)
+    codes = [int(value) for value in values]
+    background = labels.background(dict(zip(codes, np.bincount(which, runs.ends - runs.starts), strict=True)), notes)
+    legend, positions = encode_labels(
+        [None if code in background else code for code in codes],
+        names=[labels.raster.class_names.get(code) for code in codes],
+        ignore=ignore,
+        notes=notes,
+    )
+    runs = runs._replace(codes=positions.astype(np.int16)[which])
+    runs = runs.only(runs.codes != UNLABELLED)
+    if not legend:
+        raise InputError(f"{name} has no labelled pixel on {image}.")
+    patches = patch_of_each(runs)
+    classes = np.zeros(patches.max() + 1, np.intp)
+    classes[patches] = runs.codes
+    kept = _largest(np.bincount(patches, runs.ends - runs.starts), classes)
+    if not kept.all():
+        notes.append(f"Of the {len(kept):,} patches of {name}, the {kept.sum():,} largest in their classes were used.")
+    blocks = [
+        Block(f"the patch at row {own.rows[0]}, column {own.starts[0]}", int(own.codes[0]), window, inside)
+        for own, window, inside in patch_masks(runs.only(kept[patches]), patches[kept[patches]])
+    ]
+    return Training(name, legend, blocks)
+
+
+def _largest(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Which patches to keep: each class's largest, then each class's second largest, and so on."""
+    order = np.lexsort((np.random.default_rng(0).random(len(sizes)), -sizes, classes))
+    ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    kept = np.zeros(len(order), bool)
+    kept[order[np.argsort(ranks, kind="stable")[:MOST_PATCHES]]] = True
+    return kept
