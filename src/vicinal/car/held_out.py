@@ -6,12 +6,13 @@ import numpy as np
 
 from vicinal.car.model import Design
 from vicinal.car.rule import Rule
-from vicinal.car.targets import LeftOut, Unlabelled
+from vicinal.car.targets import Unlabelled
 from vicinal.gaussian.decision import posterior
 
-_FOLDS = 20
-_MANY_SITES = 2_000  # from here on, one site has no hold on alpha or on the six weights
-_LARGE_GRAPH = 20_000  # from here on, a search for alpha in every fold takes too long
+_REFITS = 20
+_WEIGHT_FOLDS = 5
+_MANY_SITES = 1_000  # from here on, one site has no hold on alpha
+_LARGE_GRAPH = 5_000  # from here on, refits take too long
 
 
 class HeldOutSites(NamedTuple):
@@ -20,14 +21,18 @@ class HeldOutSites(NamedTuple):
 
 
 def held_out(rule: Rule, priors: np.ndarray | None) -> HeldOutSites:
-    """Refit in each of 20 folds, or for many sites use the closed form. No priors means the training shares."""
+    """Refit everything in each of 20 folds. No priors means the training shares.
+
+    With many sites or a large graph, each site is left out alone by the closed forms, and alpha stays as it is.
+    """
     design = rule.design
-    if design.size >= _MANY_SITES:
-        evidence = rule.log_evidence(LeftOut(design), rule.features)
-        shares = np.bincount(design.labels) / design.size
-        return HeldOutSites(posterior(evidence, shares if priors is None else priors), np.arange(design.size))
-    folds, shuffled = np.empty(design.size, int), np.random.default_rng(0).permutation(np.argsort(design.sites))
-    folds[shuffled[np.argsort(design.labels[shuffled], kind="stable")]] = np.arange(design.size) % _FOLDS
+    deck, shuffled = np.empty(design.size, int), np.random.default_rng(0).permutation(np.argsort(design.sites))
+    deck[shuffled[np.argsort(design.labels[shuffled], kind="stable")]] = np.arange(design.size)
+    if design.size >= _MANY_SITES or design.weights.shape[0] >= _LARGE_GRAPH:
+        others = np.bincount(design.labels) - np.eye(design.class_count)[design.labels]
+        evidence = rule.left_out_evidence(deck % _WEIGHT_FOLDS)
+        return HeldOutSites(posterior(evidence, others if priors is None else priors), np.arange(design.size))
+    folds = deck % _REFITS
     probabilities = np.zeros((design.size, design.class_count))
     for fold in np.unique(folds):
         present, found = _predict_fold(rule, folds == fold, priors)
@@ -37,15 +42,13 @@ def held_out(rule: Rule, priors: np.ndarray | None) -> HeldOutSites:
 
 def _predict_fold(rule: Rule, withheld: np.ndarray, priors: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes that remain without these rows, and the rows' probabilities of them."""
-    whole, settings, kept = rule.design, rule.settings, ~withheld
+    whole, kept = rule.design, ~withheld
     present, labels, counts = np.unique(whole.labels[kept], return_inverse=True, return_counts=True)
     varied = np.ptp(rule.features[kept], axis=0) > 0
     priors = counts if priors is None or not priors[present].any() else priors[present]
     if not varied.any():
         return present, priors / priors.sum()
-    if whole.weights.shape[0] >= _LARGE_GRAPH and settings.rule != "predictive":
-        settings = settings._replace(alpha=rule.parameters.alpha)
     design = Design(whole.weights, whole.sites[kept], labels, whole.regressors[kept], whole.likelihood, True)
     targets, features = Unlabelled(design, whole.sites[withheld], whole.regressors[withheld]), rule.features[:, varied]
-    evidence = Rule.fit(settings, design, features[kept], notes=[]).log_evidence(targets, features[withheld])
+    evidence = Rule.fit(rule.settings, design, features[kept], notes=[]).log_evidence(targets, features[withheld])
     return present, posterior(evidence, priors)

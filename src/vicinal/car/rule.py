@@ -53,7 +53,7 @@ class Rule:
         if settings.rule == "predictive" and rule.ridge.any():
             raise InputError("The predictive rule needs a Sigma of full rank; use fewer features or another rule.")
         if settings.rule == "adaptive":
-            rule.weights = rule._tuned_weights()
+            rule.weights = rule._tuned_weights(np.arange(design.size))
         return rule
 
     def log_evidence(self, targets: Targets, features: np.ndarray) -> np.ndarray:
@@ -63,6 +63,14 @@ class Rule:
         if self.weights is None:
             return self._law(targets).log_density(features)
         return np.tensordot(self.weights, self._terms(targets, features), 1)
+
+    def left_out_evidence(self, folds: np.ndarray) -> np.ndarray:
+        """`log_evidence` at the training sites, with weights that were tuned outside each site's fold (n,)."""
+        if self.weights is None:
+            return self.log_evidence(LeftOut(self.design), self.features)
+        terms = self._terms(LeftOut(self.design), self.features)
+        weights = [self._tuned_weights(np.flatnonzero(folds != fold), terms) for fold in range(folds.max() + 1)]
+        return np.einsum("nw,wnk->nk", np.array(weights)[folds], terms)
 
     def error_rates(
         self, targets: Targets, priors: np.ndarray, costs: np.ndarray | None
@@ -127,16 +135,17 @@ class Rule:
     def _terms(self, targets: Targets, features: np.ndarray) -> np.ndarray:
         return self._evidence.of_everything(targets, features, self._law(targets).log_density(features))
 
-    def _tuned_weights(self) -> np.ndarray:
+    def _tuned_weights(self, rows: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
+        """The weights that best predict these training rows. `terms` are those of all rows left out, if known."""
         design, start = self.design, np.full(len(TERMS), 0.25)
         counts, coefficients = np.bincount(design.labels), design.kept.reshape(design.class_count, -1).sum(axis=1)
-        rows = np.flatnonzero((counts > coefficients)[design.labels])  # the others' classes cannot spare a site
+        rows = rows[(counts > coefficients)[design.labels[rows]]]  # the others' classes cannot spare a site
         if not len(rows):
             return start
         if len(rows) > _TUNING_SITES:
             by_site = rows[np.argsort(design.sites[rows])]
             rows = np.sort(np.random.default_rng(0).choice(by_site, _TUNING_SITES, replace=False))
-        terms = self._terms(LeftOut(design, rows), self.features[rows])
+        terms = self._terms(LeftOut(design, rows), self.features[rows]) if terms is None else terms[:, rows]
         return fit_weights(terms, design.labels[rows], counts / design.size, start)
 
     @cached_property

@@ -21,18 +21,26 @@ def alpha_at(design: Design, u: float) -> float:
     return float(np.expm1(u) / design.mean_degree) if design.mean_degree else 0.0
 
 
-def maximise(function: Callable[[float], float], grid: np.ndarray = COARSE_GRID) -> float:
-    """The best point of a grid, refined between its neighbours. A flat function gives the grid's start."""
-    values = np.array([function(u) for u in grid])
+def maximise(function: Callable[[float], float], grid: np.ndarray = COARSE_GRID, costly: bool = False) -> float:
+    """The best point of a grid, refined between its neighbours. A flat function gives the grid's start.
+
+    A `costly` function is followed only until it has fallen twice running, and is refined to fewer digits.
+    """
+    values: list[float] = []
+    for u in grid:
+        values.append(function(u))
+        if costly and len(values) > 2 and values[-3] > values[-2] > values[-1]:
+            break
     if np.ptp(values) <= 1e-8 * max(1, abs(values[0])):
         return float(grid[0])
-    best, last = int(values.argmax()), len(grid) - 1
+    best, last = int(np.argmax(values)), len(grid) - 1
     if (best == 0 and function(grid[0] + 1e-6) <= values[0]) or (
         best == last and function(grid[last] - 1e-2) <= values[last]
     ):
         return float(grid[best])
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, last)]
-    found = minimize_scalar(lambda u: -function(u), bounds=bounds, method="bounded", options={"xatol": 1e-7})
+    options = {"xatol": 2e-4 if costly else 1e-7}
+    found = minimize_scalar(lambda u: -function(u), bounds=bounds, method="bounded", options=options)
     return float(found.x if -found.fun > values[best] else grid[best])
 
 
@@ -44,7 +52,8 @@ def most_likely(profile: Profile, restricted: bool) -> float:
         found = _with_few_factorisations(profile, restricted, precision.whole)
         if found is not None:
             return found
-    return maximise(lambda u: profile.value(alpha_at(profile.design, u), restricted))
+    costly = precision.weights.shape[0] >= _LARGE_GRAPH
+    return maximise(lambda u: profile.value(alpha_at(profile.design, u), restricted), costly=costly)
 
 
 def _with_few_factorisations(profile: Profile, restricted: bool, whole: SparseField) -> float | None:
@@ -62,7 +71,7 @@ def _with_few_factorisations(profile: Profile, restricted: bool, whole: SparseFi
     def error(u: float) -> float:
         return whole.log_determinant(alpha_at(design, u)) - whole.rough_log_determinant(alpha_at(design, u))
 
-    u = maximise(partial(corrected, Polynomial([0])))
+    u = maximise(partial(corrected, Polynomial([0])), costly=True)
     points = [u - 0.02 if u > 1 else u + 0.02, u]
     for _ in range(_ROUNDS):
         latest = points[-3:]
