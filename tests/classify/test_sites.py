@@ -49,6 +49,7 @@ def test_polygons_of_another_file_and_system_join_the_graph(rook):
     result = classify_table(AREAS[~NEW], "zone", neighbours="rook", predict=AREAS[NEW].to_crs(4326))
     np.testing.assert_allclose(result.probabilities, rook[NEW], atol=1e-4)
     assert result.predictions.crs == 4326
+    assert result.report.sites.labelled.tolist() == 13 * [False] + 51 * [True]
 
 
 @pytest.mark.parametrize(("header", "options"), [("0 64 areas code", []), ("64", []), ("0 64 a b", ["--id", "code"])])

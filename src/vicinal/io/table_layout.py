@@ -51,7 +51,7 @@ def cut_table(sheet: Sheet, header: int, notes: list[str]) -> tuple[list[str], l
     skip(np.flatnonzero(keep[:header]), "a title above the header")
     keep[header] = False
     first = sheet.columns[int(filled[:, header].argmax())]
-    alike = np.flatnonzero(keep & _as_mask(pc.equal(first, first[header])))
+    alike = np.flatnonzero(keep & _as_mask(pc.equal(first, first[header]))).tolist()
     skip([position for position in alike if sheet.cells(position) == names], "a repeat of the header")
     skip(_remarks(sheet, keep, counts), "a remark, not data")
     if len(body := np.flatnonzero(keep)) > 2:
@@ -122,6 +122,6 @@ def _aligned_names(
             f"Row {rows[beyond][0]} of {sheet.name} has more cells than the header's {named}; name every column, "
             f"and put quotes around any text or number that holds the separator {sheet.separator!r}."
         )
-    if len(short := np.intersect1d(sheet.short_rows, rows)):
+    if len(short := rows[np.isin(rows, sheet.short_rows)]):
         notes.append(f"In {sheet.name}, rows that end early were padded with blanks: row {listing(short)}.")
     return names

@@ -79,7 +79,8 @@ def shapes_of(table: Table, crs: str | None, notes: list[str]) -> np.ndarray:
         geometry = geometry.to_crs(crs)
     elif (crs is None) != (geometry.crs is None):
         notes.append(f"{table.name} and the training sites were assumed to share one coordinate system.")
-    shapes = np.where(geometry.is_empty, None, geometry.to_numpy())
+    shapes = geometry.to_numpy().copy()
+    shapes[shapely.is_empty(shapes)] = None
     if len(invalid := np.flatnonzero(~shapely.is_valid(shapes) & ~shapely.is_missing(shapes))):
         notes.append(f"In {table.name}, invalid geometries were repaired in {table.name_rows(invalid)}.")
         shapes[invalid] = shapely.make_valid(shapes[invalid])

@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.io.gal import read_gal
-from vicinal.io.labels import UNLABELLED
 from vicinal.io.table import Table
 from vicinal.io.table_files import file_of, read_table
 from vicinal.jobs.classify.applying import apply_model
 from vicinal.jobs.classify.groups import Groups
 from vicinal.jobs.classify.listed import Listed, id_column
-from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.options import Names, Options
-from vicinal.jobs.classify.reporting import build_report
+from vicinal.jobs.classify.reporting import Learned, build_report
 from vicinal.jobs.classify.result import Classification, note_displaced
 from vicinal.jobs.classify.rows import Rows
 from vicinal.jobs.classify.saved import adapt, needed_columns, open_model
@@ -77,44 +74,42 @@ def classify_table(
     notes: list[str] = []
     if model is None:
         source = read_table(table, options.landmarks(), notes)
-        fitted, rows, labels, findings = _train(source, predict, options, notes)
+        learned = _learn(source, predict, options, notes)
     else:
         opened = open_model(model)
         source = read_table(table, [*needed_columns(opened), *options.landmarks()], notes)
-        fitted = adapt(opened, source, options, notes)
-        rows, labels, findings = Rows.read(source, fitted.columns, notes), np.full(len(source), UNLABELLED), {}
-    applied = apply_model(fitted, rows, notes)
-    note_displaced(rows.table, fitted.legend, notes)
-    report = build_report(fitted, applied, labels, findings, (source.name, rows.table.name), options, notes)
-    return Classification(fitted, report, applied.probabilities, rows.table, applied.groups, inputs)
+        adapted = adapt(opened, source, options, notes)
+        learned = Learned(adapted, Rows.read(source, adapted.columns, notes))
+    applied = apply_model(learned.model, learned.targets, notes)
+    note_displaced(learned.targets.table, learned.model.legend, notes)
+    report = build_report(learned, applied, options, notes)
+    return Classification(learned.model, report, applied.probabilities, learned.targets.table, applied.groups, inputs)
 
 
-def _train(
-    table: Table, predict: Any, options: Options, notes: list[str]
-) -> tuple[TableModel, Rows, np.ndarray, dict[str, Any]]:
-    """The model; the rows to predict and the labels that they were trained with; fields for the report."""
+def _learn(table: Table, predict: Any, options: Options, notes: list[str]) -> Learned:
+    """Each estimator is imported only if it is wanted."""
     rule = options.rule
     gal = read_gal(str(options.neighbours)) if rule and rule.kind == "gal" else None
-    ids = next(iter(options.columns("id", table)), None) or (id_column(gal, table, notes) if gal else None)
-    training = read_training(table, options, [ids] if ids else [], notes)
-    rows, labels = training.rows, training.labels
+    if gal and options.id is None:
+        options = replace(options, id=id_column(gal, table, notes))
+    training = read_training(table, options, notes)
+    targets = training.rows
     if predict is not None:
-        rows = Rows.read(read_table(predict, training.columns.names, notes), training.columns, notes)
-        labels = np.full(len(rows.table), UNLABELLED)
+        targets = Rows.read(read_table(predict, training.columns.names, notes), training.columns, notes)
         if skipped := len(table) - len(training.used):
             notes.append(f"The {skipped:,} unlabelled rows of {table.name} were not predicted, as --predict was given.")
     if rule is None:
         from vicinal.jobs.classify.learn_groups import learn_groups
 
-        groups = next((Groups.read(table, name, notes) for name in options.columns("group", table)), None)
-        model, findings = learn_groups(training, groups, notes)
-    else:
-        from vicinal.jobs.classify.learn_sites import learn_sites
+        column = options.column("group", table)
+        model, findings = learn_groups(training, Groups.read(table, column, notes) if column else None, notes)
+        return Learned(model, targets, training, findings)
+    from vicinal.jobs.classify.learn_sites import learn_sites
 
-        xy, tables = options.columns("xy", table), [training.rows] if predict is None else [training.rows, rows]
-        if gal:
-            graph = Listed.build(gal, ids, xy, training.rows, training.used, notes)
-        else:
-            graph = Spatial.build(rule, xy, tables, training.used, notes)
-        model, findings = learn_sites(training, graph, notes)
-    return model, rows, labels, findings | {"training_rows": np.bincount(training.labels[training.used])}
+    xy, tables = options.columns("xy", table), [training.rows] if predict is None else [training.rows, targets]
+    if gal:
+        graph = Listed.build(gal, training.id, xy, training.rows, training.used, notes)
+    else:
+        graph = Spatial.build(rule, xy, tables, training.used, notes)
+    model, findings = learn_sites(training, graph, notes)
+    return Learned(model, targets, training, findings, graph.places)

@@ -35,7 +35,8 @@ def learn_sites(training: Training, graph: Graph, notes: list[str]) -> tuple[Tab
     labels = training.labels[training.used]
     probabilities[np.bincount(labels)[labels] == 1] = np.nan  # without it, its class has nothing to train on
     held_out = training.summarise(probabilities)
-    findings = {"held_out": held_out, "group_names": training.row_names(), "dependence": _dependence(estimator)}
+    findings: dict[str, Any] = {"held_out": held_out, "dependence": _dependence(estimator)}
+    findings["group_names"] = training.row_names()
     if held_out:
         if graph.places is None:
             distances, unit = _steps_to_other_folds(weights, graph.sites, folds), "steps in the graph"

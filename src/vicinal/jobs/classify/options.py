@@ -72,13 +72,16 @@ class Options:
         single = [name for name in (self.label, self.group, self.id) if name is not None]
         return [*single, *split_names(self.features), *split_names(self.xy)]
 
+    def column(self, option: str, table: Table) -> str | None:
+        """The table's column that an option names, if it was given."""
+        given = getattr(self, option)
+        return None if given is None else table.require(str(given), f"from --{option}")
+
     def columns(self, option: str, table: Table) -> list[str]:
         """The table's columns that an option names."""
-        given = getattr(self, option)
-        if given is None:
-            return []
-        single = option in ("label", "group", "id")
-        names = [str(given)] if single else split_names(given, table)
+        if option in ("label", "group", "id"):
+            return list(filter(None, [self.column(option, table)]))
+        names = split_names(getattr(self, option) or (), table)
         return list(dict.fromkeys(table.require(name, f"from --{option}") for name in names))
 
 

@@ -1,55 +1,81 @@
 """The content of a classified table's report."""
 
 import os
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal.gaussian.decision import decide
 from vicinal.io.labels import UNLABELLED, listing
+from vicinal.io.table_places import Places
 from vicinal.jobs.classify.applying import Applied
 from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.options import Options
+from vicinal.jobs.classify.rows import Rows
+from vicinal.jobs.classify.training import Training
 from vicinal.report.content import ClassifyReport, Figure, Sites
 
 
-def build_report(
-    model: TableModel,
-    applied: Applied,
-    labels: np.ndarray,
-    findings: dict[str, Any],
-    names: tuple[str, str],
-    options: Options,
-    notes: list[str],
-) -> ClassifyReport:
-    """`labels` are those that the predicted rows were trained with; `names` are the given and the predicted table's."""
-    predicted, labelled = decide(applied.probabilities, model.estimator.costs_), labels != UNLABELLED
+class Learned(NamedTuple):
+    """A model and the rows that it is to predict; and, unless it was a saved one, what its training showed."""
+
+    model: TableModel
+    targets: Rows
+    training: Training | None = None
+    findings: Mapping[str, Any] = {}  # fields of the report
+    places: Places | None = None  # of the training table's rows
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The labels that the targets were trained with."""
+        if self.training and self.training.rows is self.targets:
+            return self.training.labels
+        return np.full(len(self.targets.table), UNLABELLED)
+
+
+def build_report(learned: Learned, applied: Applied, options: Options, notes: list[str]) -> ClassifyReport:
+    model, training = learned.model, learned.training
+    predicted, labelled = decide(applied.probabilities, model.estimator.costs_), learned.labels != UNLABELLED
     unit = "site" if model.neighbourhood else "group" if model.group else "row"
-    if "training_rows" in findings:
-        counts = findings.get("training_groups", findings["training_rows"])
+    training_rows = np.bincount(training.labels[training.used]) if training else None
+    if training:
+        counts = learned.findings.get("training_groups", training_rows)
         if single := [name for name, count in zip(model.legend.names, counts, strict=True) if count == 1]:
             notes.append(f"Classes with only one {unit} could not be validated: {listing(single, 20)}.")
-    if applied.located and applied.located.places:
-        classes = np.where(labelled, labels, predicted)
-        findings = findings | {"sites": Sites(applied.located.places.drawn(), classes, labelled, applied.bayes_error)}
     return ClassifyReport(
         legend=model.legend,
         notes=list(dict.fromkeys(notes)),
-        source=names[1],
-        facts=_facts(model, names[0], options),
+        source=learned.targets.table.name,
+        facts=_facts(model, training, options),
         unit=unit,
         features=model.columns.features,
         predicted_rows=np.bincount(predicted[~labelled], minlength=len(model.legend)),
+        training_rows=training_rows,
         model_errors=_model_errors(applied, labelled),
-        **findings,
+        sites=_sites(learned, applied, predicted),
+        **learned.findings,
     )
 
 
-def _facts(model: TableModel, trained_on: str, options: Options) -> dict[str, str]:
+def _sites(learned: Learned, applied: Applied, predicted: np.ndarray) -> Sites | None:
+    """The predicted rows, and the training sites if they are another table's."""
+    if applied.located is None or (places := applied.located.places) is None or applied.bayes_error is None:
+        return None
+    labels, errors, training = learned.labels, applied.bayes_error, learned.training
+    classes = np.where(labels == UNLABELLED, predicted, labels)
+    if training and training.rows is not learned.targets and learned.places and learned.places[1:] == places[1:]:
+        places = places._replace(xy=np.vstack([places.xy, learned.places.xy[training.used]]))
+        labels, classes = (np.append(own, training.labels[training.used]) for own in (labels, classes))
+        errors = np.append(errors, np.full(len(training.used), np.nan))
+    return Sites(places.drawn(), classes, labels != UNLABELLED, errors)
+
+
+def _facts(model: TableModel, training: Training | None, options: Options) -> dict[str, str]:
     shares = zip(model.legend.names, model.estimator.priors_, strict=True)
     rule = model.neighbourhood and model.neighbourhood.rule
     facts = {
-        "Training": "a saved model" if options.label is None else f"column {options.label} of {trained_on}",
+        "Training": f"column {options.label} of {training.rows.table.name}" if training else "a saved model",
         "Groups": model.group,
         "Neighbours": rule and os.path.basename(options.neighbours or str(rule)),
         "Regressors": ", ".join(model.columns.regressors),

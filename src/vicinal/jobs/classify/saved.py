@@ -46,7 +46,7 @@ def adapt(model: Any, table: Table, options: Options, notes: list[str]) -> Table
         neighbourhood = replace(neighbourhood, xy=[])
     if isinstance(neighbourhood, Listed) and options.id is not None:
         neighbourhood = replace(neighbourhood, id=options.id)
-    group = next(iter(options.columns("group", table)), model.group)
+    group = options.column("group", table) or model.group
     return replace(model, group=group, neighbourhood=neighbourhood).with_decision(*read_decision(options, model.legend))
 
 

@@ -54,7 +54,7 @@ class Spatial:
     crs: str | None
     keys: np.ndarray  # (sites,)
     anchors: np.ndarray  # the training sites that have a place
-    anchor_places: np.ndarray  # their points, or their shapes as well-known binary in hexadecimal
+    anchor_places: np.ndarray  # their points, or the bytes of a collection of their shapes, as well-known binary
 
     @property
     def rule(self) -> Rule:
@@ -88,7 +88,8 @@ class Spatial:
             new = ~np.isin(other.keys, keys)
             keys, shapes = np.append(keys, other.keys[new]), np.append(shapes, other.linked_by[new])
             names += [f"{name} of {table.name}" for name in _names(table, new)]
-        built = replace(blank, keys=keys, anchors=anchors, anchor_places=shapely.to_wkb(shapes[anchors], hex=True))
+        stored = np.frombuffer(shapely.to_wkb(shapely.geometrycollections(shapes[anchors])), np.uint8)
+        built = replace(blank, keys=keys, anchors=anchors, anchor_places=stored)
         return Graph(built, blank._links(shapes), names, training, own.places)
 
     def locate(self, table: Table, values: np.ndarray, notes: list[str]) -> Located:
@@ -110,7 +111,7 @@ class Spatial:
             return self.anchor_places
         import shapely
 
-        return shapely.from_wkb(self.anchor_places)
+        return shapely.get_parts(shapely.from_wkb(self.anchor_places.tobytes()))
 
     def _geometry(self, table: Table, values: np.ndarray, notes: list[str]) -> Geometry:
         shapes = None if self.xy else shapes_of(table, self.crs, notes)

@@ -30,6 +30,7 @@ class Training:
     labels: np.ndarray  # (rows,) class positions, or UNLABELLED
     priors: np.ndarray | None
     costs: np.ndarray | None
+    id: str | None  # the column that names rows
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -56,16 +57,17 @@ class Training:
         )
 
     def row_names(self) -> list[str]:
+        if self.id is not None:
+            return self.rows.table.columns[self.id].take(self.used).to_pylist()
         return [f"row {row}" for row in self.rows.table.rows[self.used].tolist()]
 
 
-def read_training(table: Table, options: Options, reserved: list[str], notes: list[str]) -> Training:
-    """`reserved` are columns with a use of their own that no option names."""
-    (label,) = options.columns("label", table)
+def read_training(table: Table, options: Options, notes: list[str]) -> Training:
+    label = table.require(str(options.label), "from --label")
     stored = table.columns[label].to_numpy(zero_copy_only=False)
     legend, labels = encode_labels(stored, ignore=options.ignore, notes=notes)
     _require_classes(table, label, legend, labels)
-    columns, values = _read_columns(table, labels, options, reserved, notes)
+    columns, values = _read_columns(table, labels, options, notes)
     note_missing(table, columns.names, values, notes)
     if len(empty := np.flatnonzero((labels != UNLABELLED) & np.isnan(columns.split(values)[0]).all(axis=1))):
         notes.append(f"Labelled rows with no feature value were not trained on: {table.name_rows(empty)}.")
@@ -73,7 +75,7 @@ def read_training(table: Table, options: Options, reserved: list[str], notes: li
         if lost := [name for position, name in enumerate(legend.names) if position not in labels]:
             raise InputError(f"No row of the class {listing(lost)} has a feature value; leave it out with --ignore.")
     rows = Rows(table, columns.transform(values, table.rows))
-    return Training(rows, legend, columns, labels, *read_decision(options, legend))
+    return Training(rows, legend, columns, labels, *read_decision(options, legend), options.column("id", table))
 
 
 def read_decision(options: Options, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -105,16 +107,14 @@ def _require_classes(table: Table, label: str, legend: Legend, labels: np.ndarra
         raise InputError(f"{where} differs in every labelled row; training needs several rows of a class.")
 
 
-def _read_columns(
-    table: Table, labels: np.ndarray, options: Options, reserved: list[str], notes: list[str]
-) -> tuple[Columns, np.ndarray]:
+def _read_columns(table: Table, labels: np.ndarray, options: Options, notes: list[str]) -> tuple[Columns, np.ndarray]:
     roles = ("label", "group", "features", "regressors", "exclude", "id", "xy")
     named = {option: options.columns(option, table) for option in roles}
     for one, other in [*combinations(roles[:4], 2), ("features", "exclude")]:
         if both := [name for name in named[one] if name in named[other]]:
             raise InputError(f"Column '{both[0]}' is named by both --{one} and --{other}; it can serve only one.")
     asked, regressors, logged = named["features"], named["regressors"], options.columns("log", table)
-    taken = set(reserved).union(*named.values())
+    taken = set().union(*named.values())
     if unused := [name for name in logged if name not in asked + regressors and (asked or name in taken)]:
         raise InputError(f"--log names {listing(unused)}, which is neither a feature nor a regressor.")
     chosen = choose_features(table, labels, asked, taken, notes)
