@@ -8,25 +8,32 @@ from vicinal.equicorrelation.statistics import BlockStatistics
 
 
 class Basis(NamedTuple):
-    """V and lam with V'WV = I and V'BV = diag(lam), where W = Gamma0 - Gamma1 and B = Gamma1."""
+    """V and lam with V'WV = I and V'BV = diag(lam), where W = Gamma0 - Gamma1 and B = Gamma1.
+
+    Stacks of matrices give stacks of bases.
+    """
 
     axes: np.ndarray  # (m, m) V
     loadings: np.ndarray  # (m, m) U = WV, the inverse of V'
     ratios: np.ndarray  # (m,) lam, ascending
-    log_volume: float  # log|W|
+    log_volume: np.ndarray  # () log|W|
 
     @classmethod
     def of(cls, within: np.ndarray, between: np.ndarray) -> "Basis":
         """Raises LinAlgError unless `within` is positive definite."""
         root = np.linalg.cholesky(within)
-        spread = np.sqrt(np.diag(within))  # inverting without units keeps pivoting from mixing scales
-        whitener = np.linalg.inv(root / spread[:, None]) / spread
-        ratios, turn = np.linalg.eigh(whitener @ between @ whitener.T)
-        return cls(whitener.T @ turn, root @ turn, ratios, 2 * float(np.log(np.diag(root)).sum()))
+        spread = np.sqrt(diagonal(within))  # inverting without units keeps pivoting from mixing scales
+        whitener = np.linalg.inv(root / spread[..., :, None]) / spread[..., None, :]
+        ratios, turn = np.linalg.eigh(whitener @ between @ whitener.mT)
+        return cls(whitener.mT @ turn, root @ turn, ratios, 2 * np.log(diagonal(root)).sum(axis=-1))
 
-    def matrix(self, diagonal: np.ndarray) -> np.ndarray:
+    def non_negative(self) -> "Basis":
+        """With the nearest B that is positive semidefinite."""
+        return self._replace(ratios=np.maximum(self.ratios, 0))
+
+    def matrix(self, variances: np.ndarray) -> np.ndarray:
         """U diag(d) U' for each d of (..., m): a covariance in the original features."""
-        return (self.loadings * diagonal[..., None, :]) @ self.loadings.T
+        return (self.loadings * variances[..., None, :]) @ self.loadings.mT
 
 
 class Projection(NamedTuple):
@@ -54,3 +61,16 @@ def positive_part(matrix: np.ndarray) -> np.ndarray:
     """Symmetric matrices (..., m, m) with their negative eigenvalues set to zero."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, 0)[..., None, :]) @ vectors.mT
+
+
+def diagonal(matrices: np.ndarray) -> np.ndarray:
+    """(..., m) from (..., m, m)."""
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def is_positive_definite(matrix: np.ndarray) -> bool:
+    """Whether a symmetric matrix is so by more than rounding, whatever the features' units."""
+    if not (diagonal(matrix) > 0).all():
+        return False
+    spread = np.sqrt(diagonal(matrix))
+    return bool(np.linalg.eigvalsh(matrix / spread / spread[:, None])[0] > 1e-11)

@@ -85,5 +85,4 @@ def steady_basis(statistics: BlockStatistics) -> Basis:
         spread, noise = blocks.pooled()
         trust = blocks.dof.sum() / (blocks.dof.sum() + size)
         between = trust * (spread - noise * within) + (1 - trust) * between
-    basis = Basis.of(within, between)
-    return basis._replace(ratios=np.maximum(basis.ratios, 0))
+    return Basis.of(within, between).non_negative()

@@ -7,6 +7,8 @@ import numpy as np
 
 from vicinal.errors import InputError
 
+_SPARSE_FROM = 100_000  # rows; beyond this, one pass over whole rows beats a pass for each column
+
 
 @dataclass(frozen=True)
 class BlockStatistics:
@@ -32,15 +34,22 @@ class BlockStatistics:
         Give `n_classes` for a chunk that may lack the last class.
         """
         n_classes = int(labels.max()) + 1 if n_classes is None else n_classes
-        counts = np.bincount(blocks)
+        counts, means = block_means(X, blocks)
         block_labels = np.zeros(len(counts), np.intp)
         block_labels[blocks] = labels
         if (mixed := block_labels[blocks] != labels).any():
             raise InputError(f"Block {blocks[mixed.argmax()]} has rows of more than one class.")
-        means = sums_by(blocks, X, len(counts)) / np.maximum(counts, 1)[:, None]
-        scatter = scatter_by(labels, X - means[blocks], n_classes)
+        scatter = scatter_by(labels, X - means.take(blocks, axis=0), n_classes)
         ids = np.flatnonzero(counts)
         return cls(ids, block_labels[ids], counts[ids], means[ids], scatter)
+
+    @classmethod
+    def from_blocks(cls, classes: Iterable[Iterable[np.ndarray]]) -> "BlockStatistics":
+        """Summarise `classes[class][block]`, each block an (n, m) array."""
+        labelled = [(label, block) for label, blocks in enumerate(classes) for block in blocks]
+        numbers = np.repeat(np.arange(len(labelled)), [len(block) for _, block in labelled])
+        labels = np.array([label for label, _ in labelled])
+        return cls.from_rows(np.concatenate([block for _, block in labelled], dtype=float), labels[numbers], numbers)
 
     @classmethod
     def merge(cls, parts: Iterable["BlockStatistics"]) -> "BlockStatistics":
@@ -98,10 +107,21 @@ class BlockStatistics:
 
 def sums_by(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """(count, m) sums in float64 of the (n, m) values that share a key."""
-    return np.stack([np.bincount(keys, column, count) for column in values.T], axis=1)
+    if len(keys) < _SPARSE_FROM or values.shape[1] < 3:
+        return np.stack([np.bincount(keys, column, count) for column in values.T], axis=1)
+    from scipy.sparse import csc_array
+
+    return csc_array((np.ones(len(keys)), keys, np.arange(len(keys) + 1)), shape=(count, len(keys))) @ values
 
 
 def scatter_by(keys: np.ndarray, deviations: np.ndarray, count: int) -> np.ndarray:
     """(count, m, m) sums of d d' over the (n, m) deviations that share a key."""
-    members = (deviations[keys == key] for key in range(count))
+    order = np.argsort(keys.astype(np.min_scalar_type(count)), kind="stable")  # small integers sort in linear time
+    members = np.split(deviations.take(order, axis=0), np.cumsum(np.bincount(keys, minlength=count))[:-1])
     return np.stack([rows.T @ rows for rows in members])
+
+
+def block_means(X: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N,) sizes and (N, m) means of the rows that share a block number; the mean of an unused number is zero."""
+    sizes = np.bincount(blocks)
+    return sizes, sums_by(blocks, X, len(sizes)) / np.maximum(sizes, 1)[:, None]

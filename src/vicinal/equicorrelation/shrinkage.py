@@ -1,0 +1,86 @@
+"""Estimates of each class's W and B, shrunk so that they exist for any data and depend on no unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.equicorrelation.canonical import Basis, diagonal
+from vicinal.equicorrelation.moments import ASSUMED_CORRELATION, FLOOR, BetweenScatter, typical_ratio
+from vicinal.equicorrelation.statistics import BlockStatistics
+
+ROWS_PER_BLOCK = 5  # the most that one block's rows count for in its class's W, since real blocks differ in spread
+
+
+class Shrinkage(NamedTuple):
+    """Shares from 0 to 1.
+
+    `ridge` and `own` apply as they stand with as many degrees of freedom as features; with more, the data count more.
+    """
+
+    ridge: float  # of each covariance's own diagonal
+    toward_within: float  # of a multiple of W, in the pooled covariance of block means
+    toward_total: float  # of the covariance of all block means, whatever their class, in the same
+    own: float  # of a class's own covariances, against the pooled ones
+
+
+class Moments:
+    """Unbiased estimates by class and pooled, ready to be shrunk in many ways.
+
+    M stands for the covariance of a typical block's mean, B + noise * W.
+    """
+
+    def __init__(self, statistics: BlockStatistics) -> None:
+        size, ratio = statistics.n_features, typical_ratio(statistics)
+        blocks = BetweenScatter.of(statistics, ratio)
+        self.means = statistics.class_averages(1 / (1 / statistics.sizes + ratio))
+        self.blocks = statistics.block_counts
+        deviations = statistics.means - statistics.means.mean(axis=0)
+        total = deviations.T @ deviations / len(deviations)
+        variances = diagonal(total + statistics.scatter.sum(axis=0) / statistics.sizes.sum())
+        self.floor = FLOOR * np.where(variances > 0, variances, 1)
+        within_dof = statistics.row_counts - self.blocks
+        usable_dof = within_dof / (1 + within_dof / (ROWS_PER_BLOCK * self.blocks))
+
+        if blocks.dof.any():
+            self.dof, (self.pooled, self.noise) = blocks.dof, blocks.pooled()
+            self.by_class = _divided(blocks.scatter, blocks.dof)
+        else:  # one block a class, so B is assumed to be a multiple of W
+            self.dof, self.noise = within_dof, float(np.mean(1 / statistics.sizes))
+            self.pooled = (ratio + self.noise) * _divided(statistics.scatter.sum(axis=0), within_dof.sum())
+            self.by_class = (ratio + self.noise) * _divided(statistics.scatter, within_dof)
+        # Where blocks are mostly single rows, W is hardly measured and leans on an assumed share of M.
+        lean, assumed = 2 * size * self.noise**2, 1 - ASSUMED_CORRELATION
+        self.within = _divided(statistics.scatter.sum(axis=0) + lean * assumed * self.pooled, within_dof.sum() + lean)
+        self.within_by_class = _divided(statistics.scatter + lean * assumed * self.by_class, within_dof + lean)
+        self.within_dof = self.dof + usable_dof
+        self.like_within = (ratio + self.noise) * self.within if within_dof.any() else self.pooled
+        self.like_total = total * np.mean((diagonal(self.pooled) + self.floor) / (diagonal(total) + self.floor))
+
+    def shrunk(self, shrinkage: Shrinkage) -> Basis:
+        """A stack of each class's canonical basis, or of one if all share it."""
+        pooled = self.pooled + shrinkage.toward_within * (self.like_within - self.pooled)
+        pooled += shrinkage.toward_total * (self.like_total - self.pooled)
+        of_means = self._ridged(self._blended(self.by_class, pooled, self.dof, shrinkage.own), shrinkage.ridge)
+        within = self.shrunk_within(shrinkage)
+        return Basis.of(within, of_means - self.noise * within).non_negative()
+
+    def shrunk_within(self, shrinkage: Shrinkage) -> np.ndarray:
+        """(K, m, m) W, or (1, m, m) if all classes share it."""
+        within = self._blended(self.within_by_class, self.within, self.within_dof, shrinkage.own)
+        return self._ridged(within, shrinkage.ridge)
+
+    def _blended(self, by_class: np.ndarray, pooled: np.ndarray, dof: np.ndarray, own: float) -> np.ndarray:
+        if own == 0:
+            return pooled[None]
+        shares = own * dof / (own * dof + (1 - own) * len(self.floor))
+        return pooled + shares[:, None, None] * (by_class - pooled)
+
+    def _ridged(self, covariances: np.ndarray, ridge: float) -> np.ndarray:
+        share = max(ridge / (ridge + (1 - ridge) * self.dof.sum() / len(self.floor)), FLOOR)
+        added = share * diagonal(covariances) + self.floor
+        return (1 - share) * covariances + added[..., None] * np.eye(len(self.floor))
+
+
+def _divided(scatter: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """scatter / dof, which is zero when there is nothing to measure it by."""
+    return scatter / np.where(dof > 0, dof, 1)[..., None, None]
