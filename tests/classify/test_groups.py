@@ -55,7 +55,8 @@ def test_without_groups_each_row_is_decided_alone():
     result = classify_table(PLOTS, "cover")
     assert (result.groups, result.report.unit, len(result.report.held_out.groups.ids)) == (None, "row", 60)
     assert len(np.unique(result.probabilities, axis=0)) == len(PLOTS)
-    assert result.predictions["predicted"][NEW].tolist() == np.repeat(COVERS, 4).tolist()
+    model = EquicorrelatedClassifier().fit(PLOTS[FEATURES][~NEW], PLOTS["cover"][~NEW])
+    assert result.predictions["predicted"].tolist() == model.predict(PLOTS[FEATURES]).tolist()
 
 
 def test_another_file_is_predicted_as_its_rows_would_be_here(clean):

@@ -77,6 +77,15 @@ def test_adding_targets_or_reordering_rows_changes_no_prediction(rule):
     assert whole.report.features == FEATURES
 
 
+def test_geometries_and_columns_of_coordinates_mix():
+    expected = classify_table(POINTS, "zone", neighbours="knn:4", xy="x,y").probabilities[NEW]
+    for known, new in (AREAS, POINTS), (POINTS, AREAS.assign(centre=AREAS.centroid)):
+        result = classify_table(known, "zone", neighbours="knn:4", xy="x,y", predict=new[NEW])
+        np.testing.assert_allclose(result.probabilities, expected)
+    result.save("out")
+    assert gpd.read_file("out/predictions.gpkg")["centre"][0] == "POINT (500250 5000050)"
+
+
 def test_distances_in_degrees_are_metres():
     projected = classify_table(AREAS, "zone", neighbours="distance:120").probabilities
     np.testing.assert_allclose(

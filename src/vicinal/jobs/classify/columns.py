@@ -55,7 +55,7 @@ class Columns(NamedTuple):
 
 
 def choose_features(
-    table: Table, labels: np.ndarray, asked: Sequence[str], taken: Collection[str], notes: list[str]
+    table: Table, labels: np.ndarray, asked: Sequence[str], taken: Collection[str | None], notes: list[str]
 ) -> dict[str, np.ndarray]:
     """Values of the features asked for, or else of the numeric columns, not `taken`, that are measurements."""
     names = list(asked) or [name for name in table.columns if name not in taken and table.is_numeric(name)]

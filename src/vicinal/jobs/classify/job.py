@@ -54,7 +54,7 @@ def classify_table(
         neighbours: "queen", "rook", "knn:6", "distance:500" or a GAL file.
         xy: two columns of coordinates, for a table without geometries.
         id: the column of site ids.
-        priors: "equal" or {class: weight}; by default the classes' shares of the labelled rows.
+        priors: "equal" or {class: weight}; by default the classes' shares of the labelled rows, or groups.
         costs: a CSV file, a matrix or a mapping, [true, chosen].
         ignore: labels to treat as blank.
 
@@ -106,7 +106,8 @@ def _learn(table: Table, predict: Any, options: Options, notes: list[str]) -> Le
         return Learned(model, targets, training, findings)
     from vicinal.jobs.classify.learn_sites import learn_sites
 
-    xy, tables = options.columns("xy", table), [training.rows] if predict is None else [training.rows, targets]
+    xy = options.columns("xy", targets.table if table.has_geometries and not targets.table.has_geometries else table)
+    tables = [training.rows] if predict is None else [training.rows, targets]
     if gal:
         graph = Listed.build(gal, training.id, xy, training.rows, training.used, notes)
     else:

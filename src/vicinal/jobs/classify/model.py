@@ -73,6 +73,8 @@ class TableModel:
         estimator = copy.copy(self.estimator)
         if priors is not None:
             estimator.priors = estimator.priors_ = priors
+            if hasattr(estimator, "group_priors_"):
+                estimator.group_priors_ = priors
         if costs is not None:
             estimator.costs = estimator.costs_ = costs
         return replace(self, estimator=estimator)

@@ -72,7 +72,9 @@ def _sites(learned: Learned, applied: Applied, predicted: np.ndarray) -> Sites |
 
 
 def _facts(model: TableModel, training: Training | None, options: Options) -> dict[str, str]:
-    shares = zip(model.legend.names, model.estimator.priors_, strict=True)
+    shares = zip(
+        model.legend.names, model.estimator.group_priors_ if model.group else model.estimator.priors_, strict=True
+    )
     rule = model.neighbourhood and model.neighbourhood.rule
     facts = {
         "Training": f"column {options.label} of {training.rows.table.name}" if training else "a saved model",

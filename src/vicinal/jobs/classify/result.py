@@ -64,7 +64,7 @@ class Classification:
             if table.has_geometries:
                 from vicinal.io.vectors import write_frame
 
-                write_frame(_distinct_in_any_case(self.predictions), stage / "predictions.gpkg")
+                write_frame(_for_geopackage(self.predictions), stage / "predictions.gpkg")
             save(self.model, stage / "model.json")
             write_report(self.report, stage)
 
@@ -101,8 +101,10 @@ def _unused(name: str, taken: Sequence[str] | Mapping[str, Any]) -> str:
     return _unused(f"{name}_input", taken) if name in taken else name
 
 
-def _distinct_in_any_case(frame: Any) -> Any:
-    """A GeoPackage cannot tell `Predicted` from `predicted`. The later column keeps its name, as it is ours."""
+def _for_geopackage(frame: Any) -> Any:
+    """A GeoPackage has one geometry a row, and cannot tell `Predicted` from `predicted`, which keeps its name."""
+    spare = frame.select_dtypes("geometry").columns.drop(frame.active_geometry_name)
+    frame = frame.assign(**{name: frame[name].to_wkt() for name in spare})
     taken: list[str] = []
     renamed = {}
     for name in reversed(frame.columns):

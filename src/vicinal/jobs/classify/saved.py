@@ -14,7 +14,6 @@ from vicinal.jobs.classify.filling import Filler
 from vicinal.jobs.classify.listed import Listed
 from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.options import Options
-from vicinal.jobs.classify.spatial import Spatial
 from vicinal.jobs.classify.training import read_decision
 from vicinal.jobs.persistence import kind_of, load_kind
 
@@ -42,8 +41,6 @@ def adapt(model: Any, table: Table, options: Options, notes: list[str]) -> Table
     neighbourhood, xy = model.neighbourhood, options.columns("xy", table)
     if neighbourhood and xy:
         neighbourhood = replace(neighbourhood, xy=xy)
-    elif isinstance(neighbourhood, Spatial) and table.has_geometries and not all(map(table.find, neighbourhood.xy)):
-        neighbourhood = replace(neighbourhood, xy=[])
     if isinstance(neighbourhood, Listed) and options.id is not None:
         neighbourhood = replace(neighbourhood, id=options.id)
     group = options.column("group", table) or model.group

@@ -50,7 +50,7 @@ class Spatial:
 
     kind: str
     amount: float
-    xy: list[str]  # columns of coordinates; empty if geometries were used
+    xy: list[str]  # columns of coordinates; a table that lacks them is placed by its geometries
     crs: str | None
     keys: np.ndarray  # (sites,)
     anchors: np.ndarray  # the training sites that have a place
@@ -82,6 +82,8 @@ class Spatial:
             return Graph(built, graph, _names(tables[0].table, training), np.arange(len(training)), own.places)
         import shapely
 
+        if (shapely.get_dimensions(own.linked_by) <= 0).all():
+            raise InputError(f"--neighbours {rule} needs polygons, but these are points; use knn:6 or a distance.")
         keys, shapes, names = own.keys, own.linked_by, _names(tables[0].table, np.arange(len(own.keys)))
         for table, values in tables[1:]:
             other = blank._geometry(table, values, notes)
@@ -114,7 +116,8 @@ class Spatial:
         return shapely.get_parts(shapely.from_wkb(self.anchor_places.tobytes()))
 
     def _geometry(self, table: Table, values: np.ndarray, notes: list[str]) -> Geometry:
-        shapes = None if self.xy else shapes_of(table, self.crs, notes)
+        in_columns = self.xy and (all(map(table.find, self.xy)) or not table.has_geometries)
+        shapes = None if in_columns else shapes_of(table, self.crs, notes)
         places = places_in_columns(table, self.xy, notes) if shapes is None else places_of_shapes(shapes, self.crs)
         if len(nowhere := np.flatnonzero(np.isnan(places.xy[:, 0]))):
             notes.append(f"In {table.name}, there is no geometry or coordinate in {table.name_rows(nowhere)}.")
@@ -122,8 +125,6 @@ class Spatial:
             return Geometry(places, places.points(), _fingerprints(places.xy, values))
         import shapely
 
-        if self.rule.by_touch and (shapely.get_dimensions(shapes) <= 0).all():
-            raise InputError(f"{table.name} holds points, which do not touch; use --neighbours knn:6 or a distance.")
         keys = _fingerprints(shapely.bounds(shapes), values)
         return Geometry(places, shapes if self.rule.by_touch else places.points(), keys)
 
@@ -138,7 +139,7 @@ class Spatial:
 
 
 def _names(table: Table, rows: np.ndarray) -> list[str]:
-    return [f"in row {row}" for row in table.rows[rows].tolist()]
+    return [f"row {row}" for row in table.rows[rows].tolist()]
 
 
 def _spread(positions: np.ndarray, count: int) -> Any:

@@ -16,7 +16,7 @@ from vicinal.io.costs import read_costs
 from vicinal.io.labels import UNLABELLED, Legend, encode_labels, listing
 from vicinal.io.table import Table
 from vicinal.jobs.classify.columns import Columns, choose_features, note_missing
-from vicinal.jobs.classify.options import Options
+from vicinal.jobs.classify.options import Options, split_names
 from vicinal.jobs.classify.rows import Rows
 
 
@@ -108,13 +108,13 @@ def _require_classes(table: Table, label: str, legend: Legend, labels: np.ndarra
 
 
 def _read_columns(table: Table, labels: np.ndarray, options: Options, notes: list[str]) -> tuple[Columns, np.ndarray]:
-    roles = ("label", "group", "features", "regressors", "exclude", "id", "xy")
+    roles = ("label", "group", "features", "regressors", "exclude", "id")
     named = {option: options.columns(option, table) for option in roles}
     for one, other in [*combinations(roles[:4], 2), ("features", "exclude")]:
         if both := [name for name in named[one] if name in named[other]]:
             raise InputError(f"Column '{both[0]}' is named by both --{one} and --{other}; it can serve only one.")
     asked, regressors, logged = named["features"], named["regressors"], options.columns("log", table)
-    taken = set().union(*named.values())
+    taken = {table.find(name) for name in split_names(options.xy, table)}.union(*named.values())
     if unused := [name for name in logged if name not in asked + regressors and (asked or name in taken)]:
         raise InputError(f"--log names {listing(unused)}, which is neither a feature nor a regressor.")
     chosen = choose_features(table, labels, asked, taken, notes)
