@@ -4,12 +4,13 @@ import re
 import signal
 import sys
 import warnings
-from argparse import Action, ArgumentParser
+from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NoReturn
 
+from vicinal.cli.startup import hasten
 from vicinal.errors import InputError
 
 # Modules of this package, each with add_parser(subparsers) and run(args).
@@ -17,6 +18,8 @@ COMMANDS: list[str] = [
     "demo",
     "map",
     "classify",
+    "assess",
+    "simulate",
 ]
 
 
@@ -43,7 +46,7 @@ def build_parser() -> ArgumentParser:
         prog="vicinal",
         description="Classify observations that resemble their neighbours, and say how often the result is wrong.",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="show the version and exit")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
         import_module(f"vicinal.cli.{name}").add_parser(subparsers)
@@ -55,6 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = build_parser().parse_args(argv)
         with warnings.catch_warnings(action="ignore"), _termination_as_interrupt():
+            if argv is None:  # the process is ours
+                hasten(args)
             from vicinal.cli.compiling import announce_compiling
 
             with announce_compiling():

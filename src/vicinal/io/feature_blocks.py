@@ -22,7 +22,7 @@ class Labelled(NamedTuple):
     features: Features
     legend: Legend
     labels: np.ndarray  # (features,) positions; UNLABELLED for those to be skipped
-    geometries: np.ndarray
+    geometries: np.ndarray  # None for those too
 
 
 def label_column(features: Features, label: str | None, notes: list[str]) -> np.ndarray:
@@ -52,6 +52,7 @@ def place_labelled(
     shapeless = (shapely.get_num_coordinates(features.geometries) == 0) & (positions != UNLABELLED)
     note_skipped(features, positions == UNLABELLED, "unlabelled", notes)
     note_skipped(features, shapeless, "empty geometry", notes)
+    geometries[positions == UNLABELLED] = None
     return Labelled(features, legend, np.where(shapeless, UNLABELLED, positions), geometries)
 
 
@@ -63,7 +64,7 @@ def note_skipped(features: Features, rows: np.ndarray, why: str, notes: list[str
 def feature_blocks(labelled: Labelled, grid: Grid, image: str, notes: list[str]) -> tuple[list[Block], np.ndarray]:
     """A block for each part of each feature that has pixels of its own, and each block's row."""
     features, _, labels, geometries = labelled
-    parts, rows = single_parts(np.where(labels == UNLABELLED, None, geometries))
+    parts, rows = single_parts(geometries)
     placed = outlines(parts, grid.shape)
     covers = {n: (part.window, part.cover(part.window)) for n, part in enumerate(placed) if part}
     on_image = np.zeros(len(parts), bool)
@@ -136,6 +137,6 @@ def _separate(
 def _trimmed(window: Window, inside: np.ndarray) -> tuple[Window, np.ndarray]:
     if inside.size == 1:
         return window, inside
-    rows, cols = inside.any(axis=1).nonzero()[0].tolist(), inside.any(axis=0).nonzero()[0].tolist()
+    rows, cols = (np.flatnonzero(inside.any(axis)).tolist() for axis in (1, 0))
     tight = Window(window.row + rows[0], window.col + cols[0], rows[-1] + 1 - rows[0], cols[-1] + 1 - cols[0])
     return tight, np.ascontiguousarray(inside[tight.within(window)])

@@ -32,6 +32,11 @@ def rasterio_window(window: Window) -> RasterioWindow:
     return RasterioWindow(window.col, window.row, window.width, window.height)
 
 
+def tiff_block(dataset: Any, band: int, row: int, col: int) -> list[int]:
+    """Where a block starts in the file, and its bytes; zeros if it was never written."""
+    return [int(dataset.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", band) or 0) for item in ("OFFSET", "SIZE")]
+
+
 def cause(error: BaseException) -> str:
     """GDAL's own words, which rasterio puts at the end of a chain of exceptions."""
     while error.__cause__ is not None:

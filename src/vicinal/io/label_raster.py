@@ -1,7 +1,8 @@
 """Rasters of class codes: training labels, reference data and finished maps."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +25,22 @@ BACKGROUNDS = (255, -1, -9999, -32768, 65535)
 class LabelRaster:
     raster: Raster
     layer: Layer
+    names: dict[int, str]  # by code, where the raster has them
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Codes, and where there is one; both (height, width)."""
         values, valid = self.layer.read(self.raster, window)
         return values[0], np.ones(values.shape[1:], bool) if valid is None else valid
+
+    def encoded(self, window: Window) -> tuple[list[int], np.ndarray]:
+        """The window's distinct codes, and each pixel's position among them as uint8, with 255 for none."""
+        values, valid = (array.ravel() for array in self.read(window))
+        changes = ((values[1:] != values[:-1]) & valid[1:]) | (valid[1:] != valid[:-1])
+        starts = np.append(0, np.flatnonzero(changes) + 1)  # maps are mostly runs, which are far fewer to sort
+        codes = np.unique(values[starts][valid[starts]])
+        self.check_codes(codes)
+        positions = np.where(valid[starts], np.searchsorted(codes, values[starts]), 255).astype(np.uint8)
+        return list(map(int, codes)), positions.repeat(np.diff(starts, append=len(values))).reshape(window[2:])
 
     def check_codes(self, codes: np.ndarray) -> None:
         """Refuse distinct values that cannot be classes."""
@@ -36,11 +48,13 @@ class LabelRaster:
             raise InputError(f"{self.raster.name} must hold class codes, but has values such as {fractions[0]:g}.")
         check_limit("classes", len(codes), f"check that {self.raster.name} holds classes, not ids or measurements")
 
-    def background(self, counts: dict[int, int], notes: list[str]) -> list[int]:
+    def background(self, counts: dict[int, int], notes: list[str], unless: Container[int] = ()) -> list[int]:
         """The code that means "no label" in a raster that has no other way to say so, given each code's pixels."""
         name, total = self.raster.name, sum(counts.values())
         code = next((code for code in BACKGROUNDS if counts.get(code, 0) > total / 2), 0)
-        if self.raster.bands[0].nodata or code not in counts or code in self.raster.class_names or len(counts) < 3:
+        if self.raster.bands[0].nodata or code not in counts or code in unless or len(counts) < 3:
+            return []
+        if not re.fullmatch("|unclassified|background|no ?data|unlabell?ed", self.names.get(code, ""), re.I):
             return []
         for values, valid in (self.raster.read([0], window) for window in stripes(self.raster.grid)):
             if np.isnan(values).any() or (valid is not None and not valid.all()):
@@ -73,7 +87,8 @@ def open_labels(source: Any, grid: Grid | None, onto: str, notes: list[str]) -> 
     raster = rasters[0]
     if (count := sum(band.colour != "alpha" for own in rasters for band in own.bands)) > 1:
         raise InputError(f"{raster.name} has {count} bands, but a raster of classes has one, of integer codes.")
-    return LabelRaster(raster, Layer(place(raster, grid or raster.grid, onto, notes), (0,), (raster.bands[0].nodata,)))
+    layer = Layer(place(raster, grid or raster.grid, onto, notes), (0,), (raster.bands[0].nodata,))
+    return LabelRaster(raster, layer, raster.class_names())
 
 
 def stripes(grid: Grid) -> Iterator[Window]:

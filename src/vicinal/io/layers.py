@@ -11,7 +11,7 @@ from vicinal.errors import InputError
 from vicinal.io.bands import empty_bands, find_bands, is_true_alpha, no_such_band
 from vicinal.io.chunks import ChunkStore
 from vicinal.io.labels import listing
-from vicinal.io.masks import OPAQUE, Rule, check_rule, parse_mask, recognised_rule
+from vicinal.io.masks import OPAQUE, Rule, check_rule, fmask_codes, parse_mask, recognised_rule
 from vicinal.io.missing import USUAL_NODATA, both, observed
 from vicinal.io.placement import Placement
 from vicinal.io.raster import Patch, Raster
@@ -91,6 +91,12 @@ def sort_bands(
                 notes.append(f"{which} is tagged as alpha but holds measurements, so it was kept as a feature.")
             if about.colour == "palette":
                 notes.append(f"{which} has a colour table; its numbers were used, not its colours.")
+    if asked is None and len(measurements) > 2 and (codes := fmask_codes(raster, measurements[-1])):
+        number = measurements[-1] + 1
+        notes.append(
+            f"Band {number} of {raster.name} was used as a feature, but its values ({listing(codes)}) look like a "
+            f"cloud mask's; if it is one, add --mask {raster.name}:{number}=fmask."
+        )
     return measurements if asked is None else asked, masks
 
 
@@ -98,7 +104,7 @@ def observed_bands(
     raster: Raster, bands: list[int], nodata: float | None, notes: list[str]
 ) -> dict[int, tuple[float, ...]]:
     """The nodata values of each of these bands that has any observation."""
-    extra = () if nodata is None else (float(nodata),)
+    extra: tuple[float, ...] = () if nodata is None else (float(nodata),)
     if nodata is None and raster.dtype.kind != "u":
         tagged = {mark for band in bands for mark in raster.bands[band].nodata}
         samples = [raster.read(bands, window).values for window in raster.sample_windows()]

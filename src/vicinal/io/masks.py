@@ -82,6 +82,12 @@ def recognised_rule(raster: Raster, band: int) -> Rule | None:
     return Rule(match[1]) if match and not _strange_values(raster, band, match[1]) else None
 
 
+def fmask_codes(raster: Raster, band: int) -> list[int]:
+    """A band's values, if they are Fmask's and show cloud or shadow. Other categories could have the same."""
+    values = set(np.unique(raster.sample(band)).tolist())
+    return sorted(map(int, values)) if values <= {0, 1, 2, 3, 4, 255} and values & {2, 4} and len(values) > 1 else []
+
+
 def _strange_values(raster: Raster, band: int, product: str) -> list[float]:
     values = np.unique(raster.sample(band))
     values = values[np.isfinite(values) & ~np.isin(values, raster.bands[band].nodata)]

@@ -33,7 +33,9 @@ def to_pixels(features: Features, grid: Grid, notes: list[str]) -> np.ndarray:
     """Valid geometries in (column, row) coordinates; None for a row that has none or cannot be placed."""
     geometries = _repaired(features, notes)
     xy, owners = shapely.get_coordinates(geometries, return_index=True)
-    pixels = np.column_stack(apply(~grid.transform, *_on_grid(features, *xy.T, grid, notes))).round(DECIMALS)
+    pixels = np.column_stack(apply(~grid.transform, *_on_grid(features, xy[:, 0], xy[:, 1], grid, notes))).round(
+        DECIMALS
+    )
     placed = shapely.set_coordinates(geometries, np.nan_to_num(pixels))
     placed[owners[np.isnan(pixels).any(axis=1)]] = None
     return placed
@@ -46,10 +48,10 @@ def nowhere(features: Features, grid: Grid, image: str) -> InputError:
     here = extent_text(
         tuple(shapely.total_bounds(features.geometries)), features.crs and CRS.from_user_input(features.crs)
     )
-    return InputError(
-        f"Every feature of {features.name} ({here}) lies outside {image} ({grid.extent()}); "
-        "check that they overlap and that each has the right CRS."
-    )
+    advice = "check that they overlap and that each has the right CRS"
+    if not grid.is_georeferenced:
+        advice = "the image has no geotransform, so georeference it (gdalwarp applies control points and RPCs)"
+    return InputError(f"Every feature of {features.name} ({here}) lies outside {image} ({grid.extent()}); {advice}.")
 
 
 def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,6 +142,11 @@ def _on_grid(
         notes.append(f"The image has no georeferencing, so the coordinates of {name} were read as columns and {rows}.")
         return x, -y if upward else y
     if not (is_on_earth(crs) and is_on_earth(grid.crs)):
+        if is_on_earth(grid.crs) and (converted := _as_degrees(x, y, grid)) is not None:
+            notes.append(
+                f"The layer {name} has no CRS and fits the image only as longitude and latitude, so was read so."
+            )
+            return converted[0], converted[1]
         if is_on_earth(crs) or is_on_earth(grid.crs):
             lacking = "The image" if is_on_earth(crs) else f"The layer {name}"
             notes.append(f"{lacking} has no CRS, so {name} was assumed to be in the image's coordinates.")
@@ -153,5 +160,18 @@ def _on_grid(
         notes.append(f"The layer {name} was reprojected from {crs_name(crs)} to {crs_name(grid.crs)}.")
         x, y = convert(crs, grid.crs, x, y)
     if grid.crs.is_geographic and grid.bounds[2] > 180:  # longitudes that run on past the antimeridian
-        x = np.where((x < 0) & (x < grid.bounds[0]), x + 360, x)
+        x = np.where(x < (grid.bounds[0] + grid.bounds[2]) / 2 - 180, x + 360, x)
     return x, y
+
+
+def _as_degrees(x: np.ndarray, y: np.ndarray, grid: Grid) -> np.ndarray | None:
+    """The coordinates in the grid's CRS, if they miss it as they stand and hit it as longitudes and latitudes."""
+    west, south, east, north = grid.bounds
+
+    def hit(x: np.ndarray, y: np.ndarray) -> bool:
+        return bool(np.any((x >= west) & (x <= east) & (y >= south) & (y <= north)))
+
+    if hit(x, y) or np.abs(y).max(initial=0) > 90:
+        return None
+    converted = convert(CRS.from_epsg(4326), grid.crs, x, y)
+    return converted if hit(*converted) else None

@@ -52,10 +52,10 @@ class Placement:
         """Source rows and columns that broadcast to the window, which of them exist, and the window around those."""
         turned = any(grid.transform.b or grid.transform.d for grid in (self.source, self.target))
         if turned or self.source.crs != self.target.crs:
-            places = interpolated(self.to_source, window, EXACT_EVERY)
+            places = list(interpolated(self.to_source, window, EXACT_EVERY))
         else:
             across, down = np.arange(window.width) + window.col, np.arange(window.height) + window.row
-            places = self.to_source(across, 0 * across)[0][None], self.to_source(0 * down, down)[1][:, None]
+            places = [self.to_source(across, 0 * across)[0][None], self.to_source(0 * down, down)[1][:, None]]
         cols, rows = (np.floor(np.nan_to_num(place, nan=-1) + NUDGE).astype(np.intp) for place in places)
         height, width = self.source.shape
         inside = ((rows >= 0) & (rows < height)) & ((cols >= 0) & (cols < width))

@@ -37,7 +37,6 @@ class Raster(ABC):
     dtype: np.dtype
     chunk: tuple[int, int] | None  # the height and width in which it is decoded; None if any window is as cheap
     files: tuple[str, ...]
-    class_names: dict[int, str]
 
     @property
     def is_lazy(self) -> bool:
@@ -46,6 +45,10 @@ class Raster(ABC):
     @abstractmethod
     def read(self, bands: Sequence[int], window: Window) -> Patch:
         """Bands are positions from 0. Only a mask band makes a pixel not valid here; nodata values do not."""
+
+    def class_names(self) -> dict[int, str]:
+        """The name of each code, in a raster of classes that has names."""
+        return {}
 
     def for_worker(self, window: Window) -> Any:
         """A raster, or a Dask promise of one, that is cheap to send and can read this window."""

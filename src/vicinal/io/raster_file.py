@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from rasterio.enums import Interleaving, MaskFlags
 from rasterio.errors import CRSError, RasterioError
+from rasterio.io import MemoryFile
 
 from vicinal.errors import InputError
 from vicinal.io.chunks import ChunkStore
-from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window
+from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window, tiff_block
 from vicinal.io.grid import Grid
 from vicinal.io.labels import listing
 from vicinal.io.raster import Band, Patch, Raster
@@ -53,6 +56,23 @@ class RasterFile(Raster):
                 valid[shared.within(window)] = patch.valid[shared.within(chunk)]
         return Patch(values, valid)
 
+    def class_names(self) -> dict[int, str]:
+        with self._dataset() as dataset:
+            tags = dataset.tags(1)
+            with MemoryFile(ext="vrt") as copy:  # rasterio does not offer GDAL's category names, but a VRT lists them
+                rasterio.shutil.copy(dataset, copy.name, driver="VRT")
+                categories = ElementTree.fromstring(copy.read()).findall("VRTRasterBand[1]/CategoryNames/Category")
+        names = {code: category.text for code, category in enumerate(categories) if category.text}
+        return names | {
+            int(m[1]): name for key, name in tags.items() if (m := re.fullmatch(rf"{CLASS_TAG}(-?\d+)", key))
+        }
+
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
+        advice = "it may be damaged or cut short"
+        with _reading(self.path, advice, direct=self.chunk is None), self.store.dataset(self.path) as dataset:
+            yield dataset
+
     def _decode(self, bands: Sequence[int], window: Window) -> Patch:
         numbers, where = [band + 1 for band in bands], rasterio_window(window)
         if self.chunk is None and self.is_interleaved:  # in the file's own order, reading is a plain copy
@@ -60,7 +80,7 @@ class RasterFile(Raster):
         else:
             values = np.empty((len(bands), window.height, window.width), self.dtype)
         masks = sorted({number for band in bands if (number := self.mask_bands[band])})
-        with _reading(self.path, "it may be damaged or cut short"), self.store.dataset(self.path) as dataset:
+        with self._dataset() as dataset:
             if len(set(dataset.dtypes)) == 1:
                 dataset.read(numbers, out=values, window=where)
             else:
@@ -71,7 +91,7 @@ class RasterFile(Raster):
 
 def open_file(path: str, store: ChunkStore) -> RasterFile:
     absolute = os.path.abspath(path) if os.path.exists(path) else path  # Dask's workers have folders of their own
-    with _reading(absolute, "it must be a raster that GDAL can open"), store.dataset(absolute) as dataset:
+    with _reading(absolute, "it must be a raster that GDAL can open"), open_raster(absolute) as dataset:
         _check(dataset, path)
         colours = (colour.name for colour in dataset.colorinterp)
         descriptions = (" ".join((text or "").split()) for text in dataset.descriptions)
@@ -86,11 +106,6 @@ def open_file(path: str, store: ChunkStore) -> RasterFile:
             dtype=np.result_type(*set(dataset.dtypes)),
             chunk=_chunk_shape(dataset),
             files=tuple(dataset.files),
-            class_names={
-                int(match[1]): name
-                for key, name in dataset.tags(1).items()
-                if (match := re.fullmatch(rf"{CLASS_TAG}(-?\d+)", key))
-            },
             path=absolute,
             store=store,
             mask_bands=tuple(_mask_band(number, set(flags)) for number, flags in enumerate(dataset.mask_flag_enums, 1)),
@@ -99,11 +114,11 @@ def open_file(path: str, store: ChunkStore) -> RasterFile:
 
 
 @contextmanager
-def _reading(path: str, advice: str) -> Iterator[None]:
+def _reading(path: str, advice: str, direct: bool = False) -> Iterator[None]:
     """Each thread needs an Env of its own, or GDAL prints its warnings."""
     try:
         # A JPEG that is cut short is otherwise filled with grey.
-        with rasterio.Env(GTIFF_DIRECT_IO=os.path.isfile(path), GDAL_ERROR_ON_LIBJPEG_WARNING=True):
+        with rasterio.Env(GTIFF_DIRECT_IO=direct, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             yield
     except (RasterioError, CRSError) as error:
         why = cause(error).removeprefix(f"{path}: ")
@@ -122,10 +137,22 @@ def _check(dataset: Any, path: str) -> None:
         raise InputError(f"{path} holds complex numbers; convert them to amplitude or decibels first.")
     if dataset.transform.is_degenerate:
         raise InputError(f"The geotransform of {path} gives its pixels no size; mend or remove it.")
-    if dataset.driver == "ENVI" and os.path.isfile(path) and dataset.tags(ns="ENVI").get("file_compression") != "1":
-        expected = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
-        if (size := os.path.getsize(path)) < expected:  # GDAL would read the rest as zeros
-            raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {expected:,}.")
+    if os.path.isfile(path) and (size := os.path.getsize(path)) < (least := _least_size(dataset)):
+        raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {least:,}.")
+
+
+def _least_size(dataset: Any) -> int:
+    """Past the end of an ENVI file, or of a TIFF's strips when they are read directly, GDAL reports no failure."""
+    if dataset.driver == "ENVI" and dataset.tags(ns="ENVI").get("file_compression") != "1":
+        return _pixel_bytes(dataset)
+    if dataset.driver != "GTiff":
+        return 0
+    row, col = ((side - 1) // block for side, block in zip(dataset.shape, dataset.block_shapes[0], strict=True))
+    return max(sum(tiff_block(dataset, band, row, col)) for band in dataset.indexes)
+
+
+def _pixel_bytes(dataset: Any) -> int:
+    return dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
 
 
 def _mask_band(number: int, flags: set[MaskFlags]) -> int | None:
@@ -136,8 +163,9 @@ def _mask_band(number: int, flags: set[MaskFlags]) -> int | None:
 
 
 def _chunk_shape(dataset: Any) -> tuple[int, int] | None:
-    """Whole blocks of the file, and enough of them to be worth a call."""
-    if dataset.driver == "GTiff" and dataset.compression is None and os.path.isfile(dataset.name):
+    """Whole blocks of the file, and enough to be worth a call; None for a TIFF that can be read directly."""
+    is_plain = dataset.driver == "GTiff" and dataset.compression is None and os.path.isfile(dataset.name)
+    if is_plain and os.path.getsize(dataset.name) >= _pixel_bytes(dataset):
         return None
     height, width = dataset.block_shapes[0]
     if dataset.driver == "VRT" and len(dataset.files) > 1 and os.path.isfile(dataset.files[1]):

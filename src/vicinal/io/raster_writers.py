@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 import numpy as np
 from rasterio.errors import RasterioError
 
-from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window
+from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window, tiff_block
 from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend
 from vicinal.io.palette import class_colours, rgb
@@ -96,17 +96,8 @@ def _check_whole(path: Path) -> None:
     """GDAL writes the last blocks on closing, where rasterio reports no failure; so see that every block is there."""
     try:
         with open_raster(path) as dataset:
-            starts, sizes = np.array(
-                [
-                    [
-                        dataset.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", band) or 0
-                        for item in ("OFFSET", "SIZE")
-                    ]
-                    for band in dataset.indexes
-                    for row, col in np.ndindex(-(-dataset.height // BLOCK), -(-dataset.width // BLOCK))
-                ],
-                np.int64,
-            ).T
+            blocks = list(np.ndindex(-(-dataset.height // BLOCK), -(-dataset.width // BLOCK)))
+            starts, sizes = np.array([tiff_block(dataset, band, *at) for band in dataset.indexes for at in blocks]).T
     except RasterioError as error:
         raise _write_failure(path, cause(error)) from error
     order = starts.argsort()

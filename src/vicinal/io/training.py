@@ -33,7 +33,7 @@ def read_training(
     """Every class of the legend has a block, and there are at least two."""
     if is_raster(source):
         notes.extend(f"The column '{c}' was not used, as the labels are a raster." for c in (label, names) if c)
-        name, legend, blocks = raster_training(source, grid, "the image", ignore, notes)
+        name, legend, blocks = _raster_training(source, grid, ignore, notes)
     else:
         name, legend, blocks = _vector_training(source, grid, label, names, ignore, notes)
     if len(legend) < 2:
@@ -67,24 +67,24 @@ def _vector_training(
     return Training(features.name, legend, blocks)
 
 
-def raster_training(source: Any, grid: Grid, image: str, ignore: Iterable[Any], notes: list[str]) -> Training:
+def _raster_training(source: Any, grid: Grid, ignore: Iterable[Any], notes: list[str]) -> Training:
     from vicinal.io.runs import patch_masks, patch_of_each, read_runs
 
-    labels = open_labels(source, grid, image, notes)
+    labels = open_labels(source, grid, "the image", notes)
     name, runs = labels.raster.name, read_runs(labels, grid)
     values, which = np.unique(runs.codes, return_inverse=True)
     codes = [int(value) for value in values]
     background = labels.background(dict(zip(codes, np.bincount(which, runs.ends - runs.starts), strict=True)), notes)
     legend, positions = encode_labels(
         [None if code in background else code for code in codes],
-        names=[labels.raster.class_names.get(code) for code in codes],
+        names=[labels.names.get(code) for code in codes],
         ignore=ignore,
         notes=notes,
     )
     runs = runs._replace(codes=positions.astype(np.int16)[which])
     runs = runs.only(runs.codes != UNLABELLED)
     if not legend:
-        raise InputError(f"{name} has no labelled pixel on {image}.")
+        raise InputError(f"{name} has no labelled pixel on the image.")
     patches = patch_of_each(runs)
     classes = np.zeros(patches.max() + 1, np.intp)
     classes[patches] = runs.codes

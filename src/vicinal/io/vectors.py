@@ -18,6 +18,7 @@ from vicinal.io.gdal import cause, split_suffix
 from vicinal.io.labels import listing
 
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")  # pyogrio's wheels have no driver for them
+CSV_POINTS = {"X_POSSIBLE_NAMES": "x,lon,lng,long,longitude,easting", "Y_POSSIBLE_NAMES": "y,lat,latitude,northing"}
 
 
 class Features(NamedTuple):
@@ -50,8 +51,13 @@ def read_features(source: Any, *, needs: str | None = None, notes: list[str]) ->
     if path.lower().endswith(PARQUET_SUFFIXES):
         return features_of(read_frame(path, notes=notes), name)
     with _reading(path, notes):
-        layer = _choose_layer(path, layer, needs, notes)
-        meta, ids, wkb, values = pyogrio.raw.read(path, layer=layer, return_fids=True, datetime_as_string=True)
+        is_csv = path.lower().endswith(".csv")
+        layer = None if is_csv else _choose_layer(path, layer, needs, notes)
+        meta, ids, wkb, values = pyogrio.raw.read(
+            path, layer=layer, return_fids=True, datetime_as_string=True, **(CSV_POINTS if is_csv else {})
+        )
+        if wkb is None:
+            raise InputError(f"{path} holds no geometries: it needs columns x and y, longitude and latitude, or WKT.")
         geometries = shapely.from_wkb(wkb, on_invalid="fix")
     return Features(name, ids, geometries, meta["crs"], dict(zip(meta["fields"], values, strict=True)))
 

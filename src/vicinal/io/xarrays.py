@@ -1,5 +1,6 @@
 """Rasters held as numpy, xarray or Dask arrays."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,8 +30,9 @@ class RasterArray(Raster):
         part = self.array[:, *window.within(self.held)]
         if list(bands) != list(range(len(self.bands))):
             part = part[list(bands)]
-        masked = np.ma.getmaskarray(part).any(axis=0) if np.ma.isMaskedArray(part) else None
-        return Patch(np.array(part, self.dtype), None if masked is None else ~masked)
+        part = part.compute() if self.is_lazy else part
+        valid = np.logical_not(np.ma.getmaskarray(part).any(axis=0)) if np.ma.isMaskedArray(part) else None
+        return Patch(np.array(part, self.dtype), valid)
 
     def for_worker(self, window: Window) -> Any:
         import dask
@@ -104,7 +106,8 @@ def _grid(array: Any) -> Grid:
         steps = np.diff(array[axis].values.astype(float))
         if steps.size and not (steps[0] and np.allclose(steps, steps.mean(), rtol=0.05, atol=0)):
             raise InputError(f"The xarray's {axis} coordinates are not evenly spaced; resample it to a regular grid.")
-    transform = rio.transform()
+    with warnings.catch_warnings(action="ignore"):  # that a rotated grid cannot be measured from its coordinates
+        transform = rio.transform()
     # The stored transform is exact, but goes stale when the array is thinned or turned over.
     if transform.b == transform.d == 0 and {x, y} <= set(array.coords) and min(array.shape[-2:]) > 1:
         xs, ys = array[x].values.astype(float), array[y].values.astype(float)
@@ -146,4 +149,4 @@ def _raster(name: str, grid: Grid, bands: list[Band], array: Any) -> RasterArray
     dtype = np.promote_types(array.dtype, np.float32 if array.dtype.kind == "f" else array.dtype)
     dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
     chunk = array.chunksize[1:] if hasattr(array, "chunksize") else None
-    return RasterArray(name, grid, tuple(bands), dtype, chunk, (), {}, array, grid.window)
+    return RasterArray(name, grid, tuple(bands), dtype, chunk, (), array, grid.window)

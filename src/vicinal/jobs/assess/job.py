@@ -1,0 +1,117 @@
+"""A map against reference data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from vicinal.assessment.confusion import confusion_matrix
+from vicinal.assessment.interval import error_interval
+from vicinal.assessment.stratified import Stratified, stratified_estimates
+from vicinal.errors import InputError
+from vicinal.io.gdal import gdal_settings
+from vicinal.io.labels import Legend, listing
+from vicinal.jobs.assess.census import Census
+from vicinal.jobs.assess.reference import STRATUM, Pairs, read_pairs
+from vicinal.jobs.assess.result import Assessment
+from vicinal.limits import check_limit
+from vicinal.report.content import Areas, AssessReport
+
+
+def assess_map(
+    class_map: Any, reference: Any, *, label: str | None = None, ignore: Iterable[Any] = (), random: bool = True
+) -> Assessment:
+    """Compare any class map with reference data.
+
+    Parameters
+    ----------
+    class_map : path or DataArray
+        One band of integer codes.
+    reference : path, GeoDataFrame or DataArray
+        Points, polygons or a raster, whose classes are the map's names or codes.
+    label : str, optional
+        The column that holds the true class.
+    ignore : labels
+        Reference labels that mean "unknown".
+    random : bool
+        Whether points are a random sample of the map or of each of its classes, as `draw_sample` gives. If so, the
+        result has stratified estimates of accuracy and areas. Polygons and rasters never count as a sample.
+    """
+    notes: list[str] = []
+    with gdal_settings():
+        census = Census(class_map, notes)
+        pairs = read_pairs(reference, census, label, ignore, notes)
+        names, true_codes = _matched(pairs, census, notes)
+        for code in census.map.background(census.pixels, notes, unless=true_codes):
+            del names[code]
+    legend = Legend(tuple(sorted(names)), tuple(names[code] for code in sorted(names)))
+    check_limit("classes", len(legend), f"check that {pairs.name} has the same classes as the map")
+    used = np.isin(pairs.codes, legend.codes)
+    if not used.any():
+        raise InputError(f"{census.name} has no class wherever {pairs.name} has one.")
+    truth, mapped = (np.searchsorted(legend.codes, c[used]) for c in (np.take(true_codes, pairs.labels), pairs.codes))
+    counts, groups = pairs.counts[used], np.unique(pairs.groups[used], return_inverse=True)[1]
+    confusion = confusion_matrix(truth, mapped, len(legend), counts).astype(np.int64)
+    sizes, areas = np.bincount(groups, counts), census.areas(legend.codes)
+    errors = np.bincount(groups, counts * (truth != mapped)) / sizes
+    report = AssessReport(
+        legend=legend,
+        notes=notes,
+        source=census.name,
+        facts={"Map": census.name, "Reference": f"{pairs.name} ({pairs.kind})"},
+        preview=census.preview(legend.codes),
+        areas=areas,
+        confusion=confusion,
+        unit="point" if pairs.kind == "points" else "pixel",
+        interval=None if pairs.kind == "raster" else error_interval(errors, sizes),
+        stratified=_stratified(pairs, confusion, areas, legend, notes) if random and pairs.kind == "points" else None,
+    )
+    return Assessment(report, None, [class_map, reference, *census.map.raster.files])
+
+
+def _matched(pairs: Pairs, census: Census, notes: list[str]) -> tuple[dict[int, str], list[int]]:
+    """Every class's name by its code on the map, and that code for each of the reference's classes."""
+    names = {code: census.class_name(code) for code in census.pixels}
+    known = census.map.names | names
+    by_name = {name.casefold(): code for code, name in known.items()} | {name: code for code, name in known.items()}
+    map_has_names = any(name != str(code) for code, name in known.items())
+    codes, strangers = [], []
+    for own_code, name in zip(pairs.legend.codes, pairs.legend.names, strict=True):
+        code = by_name.get(name, by_name.get(name.casefold()))
+        if code is None and (name == str(own_code) or (pairs.kind == "raster" and not map_has_names)):
+            code = own_code
+        elif code is None and name.isdecimal():  # a code typed among names
+            code = int(name)
+        if code not in known:
+            strangers.append(f"'{name}'")
+        if code is None:
+            code = max(*known, *names, *pairs.legend.codes) + 1
+        names.setdefault(code, known.get(code, name))
+        codes.append(code)
+    if strangers and len(strangers) == len(codes):
+        classes = listing((name if name == str(code) else f"{code} {name}" for code, name in known.items()), 20)
+        raise InputError(
+            f"No class of {pairs.name} ({listing(strangers, 20)}) is a class of {census.name} ({classes}); "
+            "label the reference with the map's codes or names."
+        )
+    if strangers:
+        notes.append(f"The map has no class {listing(strangers, 20)}, so it is wrong wherever {pairs.name} has that.")
+    return names, codes
+
+
+def _stratified(
+    pairs: Pairs, confusion: np.ndarray, areas: Areas, legend: Legend, notes: list[str]
+) -> Stratified | None:
+    unsampled = [legend.names[at] for at in np.flatnonzero((confusion.sum(axis=0) == 0) & (areas.pixels > 0))]
+    if pairs.has_other_strata:
+        why = f"the column '{STRATUM}' of {pairs.name} shows that it was not drawn from this map's classes"
+    elif unsampled:
+        why = f"no point lies where the map has {listing(unsampled, 20)}"
+    else:
+        notes.append(
+            "The points were assumed to be a random sample, of the whole map or of each class; "
+            "if someone chose them, add --not-random."
+        )
+        return stratified_estimates(confusion, areas.pixels if areas.hectares is None else areas.hectares)
+    notes.append(f"The whole map's accuracy and areas were not estimated, because {why}.")
+    return None
