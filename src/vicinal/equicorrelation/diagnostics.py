@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from vicinal.equicorrelation.canonical import Basis, mean_precisions
 from vicinal.equicorrelation.estimation import checked_covariance
@@ -21,6 +20,8 @@ class WilksTest(NamedTuple):
 
 def zero_correlation_test(statistics: BlockStatistics) -> WilksTest:
     """Test B = 0 in the pooled model, for blocks of any sizes. A small p-value says that blocks matter."""
+    from scipy.special import fdtrc
+
     size, dof, spare = statistics.n_features, statistics.within_dof, len(statistics.sizes) - statistics.n_classes
     if spare < 1:
         raise InputError("The test of zero correlation needs a class with two blocks or more.")

@@ -10,7 +10,7 @@ from vicinal.errors import InputError
 
 MAX_STEPS = 5000
 MAX_HALVINGS = 30
-TOLERANCE = 1e-11  # of the log-likelihood's expected gain
+TOLERANCE = 1e-10  # of the log-likelihood's expected gain
 FEW_BLOCKS = 30  # with fewer, the likelihood may have a second maximum
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from vicinal.equicorrelation.canonical import Projection, mean_precisions
 from vicinal.equicorrelation.moments import feature_correlations, standardised, steady_basis
@@ -95,6 +94,8 @@ def _log_wins(separations: np.ndarray, priors: np.ndarray) -> np.ndarray:
 
     Contests are taken to have correlation 1/2, which is exact for two classes and for equidistant ones.
     """
+    from scipy.special import log_ndtr
+
     logs = np.log(np.maximum(priors, 1e-300))
     margins = np.clip(separations / 2 + (logs[:, None] - logs) / separations, -30, 30)
     np.fill_diagonal(margins, np.inf)

@@ -13,10 +13,9 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from vicinal.equicorrelation.canonical import Basis
-from vicinal.equicorrelation.predictive import Groups, mean_terms
-from vicinal.equicorrelation.shrinkage import Moments, Shrinkage
+from vicinal.equicorrelation.predictive import mean_terms
+from vicinal.equicorrelation.shrinkage import Shrinkage
 from vicinal.equicorrelation.splits import Fold
-from vicinal.equicorrelation.spread import Spread
 
 TOWARD_DIAGONAL = [Shrinkage(ridge, 0, total, 0) for ridge in (0.002, 0.04, 0.2, 0.6, 0.95) for total in (0, 0.9)]
 TOWARD_WITHIN = [Shrinkage(*pair, 0, 0) for pair in ((0.002, 0.1), (0.002, 0.35), (0.002, 0.8), (0.1, 0.7))]

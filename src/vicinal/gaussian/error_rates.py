@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from vicinal.errors import InputError
 from vicinal.gaussian.decision import log_priors
@@ -72,6 +71,8 @@ def linear_errors(centres: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 
     For "first class iff b'x + c >= 0" these are b'm_k + c and sqrt(b'C_k b).
     """
+    from scipy.special import ndtr
+
     with np.errstate(divide="ignore", invalid="ignore"):
         score = np.where(deviations > 0, centres / deviations, np.where(centres >= 0, np.inf, -np.inf))
     return ndtr(score * np.array([-1, 1]))
@@ -182,6 +183,7 @@ def bayes_error(
 
 def _sobol_samples(means: np.ndarray, covariances: np.ndarray, points: int, seed: int) -> Iterator[list[np.ndarray]]:
     """For each independent scrambling, every class's (points, m) sample."""
+    from scipy.special import ndtri
     from scipy.stats import qmc
 
     rng, roots = np.random.default_rng(seed), np.linalg.cholesky(covariances)
