@@ -55,7 +55,6 @@ def run_demo(folder: str | os.PathLike[str], overwrite: bool = False) -> Demo:
         result = map_image(stage / IMAGE, stage / PATCHES)
         result.write_into(stage)
         mapped = result.read().map
-        result.close()
     errors = ((classes != reference)[scored].mean() for classes in (mapped, maximum_likelihood(image, patches)))
     return Demo(count, np.count_nonzero(patches), np.count_nonzero(scored), *errors, result.notes)
 

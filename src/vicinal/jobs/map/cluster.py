@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 import dask
 from dask.delayed import Delayed
-from distributed import Client, KilledWorker, default_client
+from distributed import Client, KilledWorker
 
 from vicinal.errors import InputError
 from vicinal.io.gdal import gdal_settings
@@ -25,58 +25,64 @@ WINDOWS_PER_THREAD = 4  # in one batch; neighbours in a batch share the chunks t
 class DaskSurvey:
     """Sends windows in batches, so that finished tiles never pile up in memory ahead of the writer."""
 
-    def __init__(self, scene: Scene, client: Client | None) -> None:
-        self.scene, self.client = scene, client
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
 
     def __call__(self, tasks: Iterable[tuple[Window, Callable[[Pixels], Result]]]) -> Iterator[Result]:
         calls = (delayed_call(self.scene, window, function) for window, function in tasks)
-        if self.client is None:
-            while batch := list(islice(calls, WINDOWS_PER_THREAD * thread_count())):
-                yield from dask.compute(*batch)
-            return
-        running: list[Any] = []
+        try:
+            client = Client.current()
+        except ValueError:
+            return _on_own_scheduler(calls)
+        return _on_cluster(calls, client)
+
+
+def _on_own_scheduler(calls: Iterator[Delayed]) -> Iterator[Any]:
+    while batch := list(islice(calls, WINDOWS_PER_THREAD * thread_count())):
+        yield from dask.compute(*batch)
+
+
+def _on_cluster(calls: Iterator[Delayed], client: Client) -> Iterator[Any]:
+    running: list[Any] = []
+    try:
         while True:  # the workers start on the next batch while this one is consumed
-            threads = max(sum(self.client.nthreads().values()), 1)
+            threads = max(sum(client.nthreads().values()), 1)
             batch = list(islice(calls, WINDOWS_PER_THREAD * threads))
-            finishing, running = running, self.client.compute(batch) if batch else []
+            finishing, running = running, client.compute(batch) if batch else []
             if not (finishing or running):
                 return
-            yield from self.client.gather(finishing)
-
-
-def delayed_call(scene: Scene, window: Window, function: Callable[[Pixels], Any]) -> Delayed:
-    """`function` of a window's pixels, which are read on the worker."""
-    if scene.is_lazy:
-        return dask.delayed(function, pure=False)(scene.delayed_read(window))
-    return dask.delayed(partial(_read_and_call, scene, window, function), pure=False)()
-
-
-def _read_and_call(scene: Scene, window: Window, function: Callable[[Pixels], Result]) -> Result:
-    with gdal_settings():
-        return function(scene.read(window))
-
-
-@contextmanager
-def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
-    """A client for this address, the given client or the current one; None leaves the choice to Dask."""
-    try:
-        if isinstance(scheduler, str):
-            with _connect(scheduler) as client:
-                _await_worker(client, scheduler)
-                yield client
-        else:
-            yield scheduler or _current_client()
+            yield from client.gather(finishing)
     except KilledWorker as error:
         raise OSError("Several Dask workers in turn died on one window; give each worker more memory") from error
     except CancelledError as error:
         raise OSError("The Dask scheduler went away or cancelled the work") from error
 
 
-def _current_client() -> Client | None:
+def delayed_call(scene: Scene, window: Window, function: Callable[[Pixels], Any]) -> Delayed:
+    """`function` of a window's pixels, which are read on the worker."""
+    read, rasters = scene.for_worker(window)
+    return dask.delayed(partial(_read_and_call, read, function), pure=False)(*rasters)
+
+
+def _read_and_call(read: Callable[..., Pixels], function: Callable[[Pixels], Result], *rasters: Any) -> Result:
     try:
-        return default_client()
-    except ValueError:
-        return None
+        with gdal_settings():
+            return function(read(*rasters))
+    except InputError as error:
+        message = str(error)
+    raise InputError(message)  # without GDAL's errors chained to it, since they cannot be pickled
+
+
+@contextmanager
+def connected(scheduler: str | Client) -> Iterator[None]:
+    """Send whatever Dask computes meanwhile to this cluster."""
+    with ExitStack() as stack:
+        client = scheduler
+        if isinstance(scheduler, str):
+            client = stack.enter_context(_connect(scheduler))
+            _await_worker(client, scheduler)
+        with client.as_current():
+            yield
 
 
 def _connect(address: str) -> Client:

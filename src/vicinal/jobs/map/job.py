@@ -10,14 +10,14 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.gaussian.decision import resolve_costs, resolve_priors
 from vicinal.io.costs import read_costs
-from vicinal.io.gdal import gdal_settings, split_suffix
+from vicinal.io.gdal import split_suffix
 from vicinal.io.labels import Legend
 from vicinal.io.scene import Scene
 from vicinal.jobs.map.model import MapModel, as_model
 from vicinal.jobs.map.reading import Reading, storage_of
 from vicinal.jobs.map.result import MapResult, Origin
 from vicinal.jobs.map.stream import TileStream
-from vicinal.jobs.map.survey import surveying
+from vicinal.jobs.map.survey import workplace
 
 
 def map_image(
@@ -30,7 +30,7 @@ def map_image(
     model: MapModel | str | os.PathLike[str] | None = None,
     force: bool = False,
     bands: str | Sequence[int | str] | None = None,
-    mask: str | Sequence[str] = (),
+    mask: str | Sequence[Any] = (),
     nodata: float | None = None,
     scale: float | None = None,
     offset: float | None = None,
@@ -58,9 +58,11 @@ def map_image(
         In place of `train`. An image that is grossly unlike the model's own is refused, unless `force`.
     bands : str or list
         The bands to take from each image, by number from 1 or by name, such as "1-7" or ["B02", "B03"].
-    mask : str or list of str
-        "FILE[:BAND]=RULE", where the rule is fmask, scl, qa_pixel or the values to hide.
-    nodata, scale, offset : float
+    mask : str or list
+        Each "FILE[:BAND]=RULE" or (array, rule), where the rule is fmask, scl, qa_pixel or the values to hide.
+    nodata : float
+        A stored value that means no observation, besides those that the image's tags name.
+    scale, offset : float
         In place of the image's own tags.
     aoi : path or GeoDataFrame
         Map only inside these polygons. Training data outside them still counts.
@@ -83,11 +85,11 @@ def map_image(
     notes: list[str] = []
     reading, masks = Reading(bands, nodata, scale, offset), [mask] if isinstance(mask, str) else list(mask)
     saved = None if model is None else as_model(model)
-    with gdal_settings():
+    with workplace(scheduler) as survey_of:
         scene = (saved.reading_for(images, reading, notes) if saved else reading).open(images, masks, notes)
         mapped = scene if aoi is None else scene.clipped(aoi, notes)
         layer = None if parcels is None else _parcel_layer(parcels, scene, notes)
-    with surveying(scene, scheduler) as survey:
+        survey = survey_of(scene)
         if saved:
             classifier = saved.classifier.with_options(*_decision(priors, costs, saved.legend), pixelwise)
             fitted, learned = replace(saved, classifier=classifier), None
@@ -103,13 +105,14 @@ def map_image(
             storage = storage_of(images) if reading.given() else None
             bands_as_read = tuple(scene.band_names), scene.scale, scene.offset
             fitted = MapModel(learned.model, legend, *bands_as_read, scene.grid, reading, storage)
+        scene.close()
 
     sources = {"Training": train, "Model": model, "Area of interest": aoi, "Parcels": parcels, "Costs": costs}
     paths = {role: os.fspath(source) for role, source in sources.items() if isinstance(source, str | os.PathLike)}
     inputs = [*scene.files, *(split_suffix(path)[0] for path in paths.values())]
     facts = {role: os.path.basename(path) for role, path in paths.items()}
     if masks:
-        facts["Masks"] = ", ".join(map(os.path.basename, masks))
+        facts["Masks"] = ", ".join(os.path.basename(one) if isinstance(one, str) else str(one[1]) for one in masks)
     stream = TileStream(mapped, fitted.classifier_on(scene.grid), len(fitted.legend), probabilities, scheduler, notes)
     return MapResult(fitted, notes, stream, learned, layer, Origin(list(map(os.path.abspath, inputs)), facts))
 

@@ -48,7 +48,7 @@ def lazy_layers(stream: TileStream, legend: Legend) -> Any:
         core: delayed_call(scene, stream.with_halo(core), partial(_tile_arrays, stream.mapper, codes, core))
         for core in stream.windows
     }
-    rows = [list(row) for _, row in groupby(stream.windows, lambda core: core.row)]
+    rows = [list(row) for _, row in groupby(sorted(stream.windows), lambda core: core.row)]
 
     def layer(at: int, dtype: Any, *bands: int) -> Any:
         return da.block(

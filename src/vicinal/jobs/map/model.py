@@ -1,6 +1,7 @@
 """A map's model, with all that it needs to be applied to another image: the content of model.json."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -77,7 +78,8 @@ class MapModel:
         if len(scene.band_names) != len(self.band_names):
             raise InputError(
                 f"The model needs {len(self.band_names)} bands ({listing(self.band_names, 12)}) but {scene.name} has "
-                f"{len(scene.band_names)}{trained_with}; give the same bands in the same order."
+                f"{len(scene.band_names)} with data ({listing(scene.band_names, 12)}){trained_with}; "
+                "give the same bands in the same order."
             )
         why = _misplaced(scene.band_names, self.band_names) or check_familiar(self.classifier, survey, scene.grid.shape)
         if why:
@@ -99,7 +101,11 @@ def as_model(source: MapModel | str | os.PathLike[str]) -> MapModel:
 
 
 def _misplaced(names: Sequence[str], expected: Sequence[str]) -> str | None:
-    if list(names) == list(expected) or sorted(names) != sorted(expected):
-        return None
-    at = next(at for at, name in enumerate(names) if name != expected[at])
-    return f"its bands are in another order, with '{names[at]}' in place {at + 1} where the model has '{expected[at]}'"
+    """Names may differ from one image to the next, but a name that both have should be in one place."""
+    shared = set(names) & set(expected)
+    if len(shared) < len(names):  # bands known only by number are numbered anew when cut from a larger file
+        shared = {name for name in shared if not re.search(r"\bband \d+$", name)}
+    for place, (name, wanted) in enumerate(zip(names, expected, strict=True), 1):
+        if name != wanted and name in shared:
+            return f"its bands are in another order, with '{name}' in place {place} where the model has '{wanted}'"
+    return None

@@ -35,14 +35,14 @@ class ParcelLayer:
         if not any(self._outlines):
             raise nowhere(self._features, grid, image)
 
-    def by_tile(self, side: int) -> dict[tuple[int, int], TileParcels]:
+    def by_tile(self, tile_height: int, tile_width: int) -> dict[tuple[int, int], TileParcels]:
         """Keyed by the first row and column of each tile that some parcel reaches."""
         tiles: dict[tuple[int, int], TileParcels] = defaultdict(lambda: TileParcels([], []))
         for at, outline in enumerate(self._outlines):
             if outline:
                 row, col, height, width = outline.window
-                for top in range(row - row % side, row + height, side):
-                    for left in range(col - col % side, col + width, side):
+                for top in range(row - row % tile_height, row + height, tile_height):
+                    for left in range(col - col % tile_width, col + width, tile_width):
                         tile = tiles[top, left]
                         tile.rows.append(at)
                         tile.outlines.append(outline)

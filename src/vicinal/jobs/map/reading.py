@@ -7,7 +7,6 @@ from typing import Any
 
 from vicinal.errors import InputError
 from vicinal.io.scene import Scene, open_scene
-from vicinal.tiles import Window
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Reading:
     scale: float | None = None
     offset: float | None = None
 
-    def open(self, images: Any, masks: Sequence[str], notes: list[str]) -> Scene:
+    def open(self, images: Any, masks: Sequence[Any], notes: list[str]) -> Scene:
         return open_scene(images, masks=masks, notes=notes, **vars(self))
 
     def given(self) -> dict[str, Any]:
@@ -49,5 +48,4 @@ def storage_of(images: Any) -> dict[str, Any] | None:
     except InputError:  # it cannot be read without its options
         return None
     with closing(scene):
-        number_type = scene.read(Window(0, 0, 1, 1)).stored.dtype.name
-        return {"type": number_type, "scale": scene.scale.tolist(), "offset": scene.offset.tolist()}
+        return {"type": scene.dtype.name, "scale": scene.scale.tolist(), "offset": scene.offset.tolist()}

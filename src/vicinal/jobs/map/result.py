@@ -99,10 +99,6 @@ class MapResult:
         write_model(stage / files.MODEL, KIND, self.model.to_dict())
         write_report(report, stage)
 
-    def close(self) -> None:
-        """Release the image's files now, and not when the result is collected."""
-        self._stream.scene.close()
-
     def __repr__(self) -> str:
         height, width = self._stream.scene.grid.shape
         return f"<MapResult of {self._stream.scene.name}: {height} x {width} pixels, {len(self.model.legend)} classes>"
@@ -118,7 +114,7 @@ class MapResult:
     def _run(self, write: Callable[[MappedTile], None] | None = None, progress: bool = False) -> _Outcome:
         stream, legend = self._stream, self.model.legend
         summary, parcel_sums = Summary(stream, len(legend)), []
-        with stream.tiles(self._parcels.by_tile(stream.side) if self._parcels else {}) as tiles:
+        with stream.tiles(self._parcels.by_tile(*stream.windows[0][2:]) if self._parcels else {}) as tiles:
             for tile in _with_bar(tiles, len(stream.windows)) if progress else tiles:
                 if write:
                     write(tile)

@@ -7,7 +7,7 @@ from typing import Any
 
 from vicinal.io.areas import PixelAreas
 from vicinal.io.scene import Scene
-from vicinal.jobs.map.survey import surveying
+from vicinal.jobs.map.survey import workplace
 from vicinal.jobs.map.tile import MappedTile, TileMapper, tile_side
 from vicinal.mapping.model import SceneModel
 from vicinal.report.content import PREVIEW_SIDE
@@ -22,8 +22,7 @@ class TileStream:
         preview_step = -(-max(scene.grid.shape) // PREVIEW_SIDE)
         areas = PixelAreas(scene.grid, notes)
         self.mapper = TileMapper(classifier, probabilities, areas, scene.preview_bands, preview_step)
-        self.side = tile_side(classifier.halo, len(scene.band_names), classes)
-        self.windows = scene.grid.window.tiles(self.side, self.side)
+        self.windows = scene.tiles(tile_side(classifier.halo, len(scene.band_names), classes))
 
     def with_halo(self, core: Window) -> Window:
         return core.grown(self.mapper.classifier.halo, self.scene.grid.shape)
@@ -32,7 +31,7 @@ class TileStream:
     def tiles(self, parcels: Mapping[tuple[int, int], Any]) -> Iterator[Iterator[MappedTile]]:
         """Tiles in reading order. `parcels` holds the TileParcels of each tile that has any, by its first pixel."""
         tasks = ((self.with_halo(core), partial(self.mapper, core, parcels.get(core[:2]))) for core in self.windows)
-        with surveying(self.scene, self.scheduler) as survey:
-            tiles: Any = survey(tasks)
+        with workplace(self.scheduler) as survey_of, closing(self.scene):
+            tiles: Any = survey_of(self.scene)(tasks)
             with closing(tiles):  # so that no thread is still reading when a failure is handled
                 yield tiles

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -24,15 +25,17 @@ class ThreadSurvey:
 
 
 @contextmanager
-def surveying(scene: Scene, scheduler: Any) -> Iterator[Survey]:
-    """The survey that suits this scene. `scheduler` is None, a Dask scheduler's address or a Dask client."""
+def workplace(scheduler: Any) -> Iterator[Callable[[Scene], Survey]]:
+    """Yield the maker of each scene's survey. `scheduler` is None, a Dask scheduler's address or a Dask client."""
     # Our threads already fill the cores, so BLAS's own would only compete with them.
     with gdal_settings(), threadpool_limits(1, "blas"):
-        if scheduler is None and not scene.is_lazy:
-            yield ThreadSurvey(scene)
+        if scheduler is None:
+            yield lambda scene: _cluster().DaskSurvey(scene) if scene.is_lazy else ThreadSurvey(scene)
         else:
-            with needs_extra("dask", "A Dask scheduler"):
-                from vicinal.jobs.map.cluster import DaskSurvey, connected
+            with _cluster().connected(scheduler):
+                yield _cluster().DaskSurvey
 
-            with connected(scheduler) as client:
-                yield DaskSurvey(scene, client)
+
+def _cluster() -> Any:
+    with needs_extra("dask", "Mapping on Dask"):
+        return import_module("vicinal.jobs.map.cluster")

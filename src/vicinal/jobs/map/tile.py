@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.gaussian.kernel import compiled
 from vicinal.io.areas import PixelAreas
 from vicinal.io.raster_writers import BLOCK, NONE
 from vicinal.mapping.model import Decision, SceneModel
 from vicinal.tiles import Pixels, Window
 
-TILE_BYTES = 96 * 2**20  # what one thread may hold
+TILE_BYTES = 192 * 2**20  # what one thread may hold
 
 
 class Tally(NamedTuple):
@@ -43,13 +42,17 @@ class TileMapper:
     def __call__(self, core: Window, parcels: Any, pixels: Pixels) -> MappedTile:
         """`pixels` covers `core` and the classifier's halo. `parcels` is None or the TileParcels that reach `core`."""
         decision = self.classifier.classify(pixels, core, probabilities=self.probabilities)
-        sums = _sum_observed(decision.confidence.ravel()), int(np.count_nonzero(decision.unfamiliar))
-        rows, cols = core.within(pixels.window)
-        own = pixels._replace(window=core, stored=pixels.stored[:, rows, cols], valid=pixels.valid[rows, cols])
+        own = pixels.cut(core)
+        counts, hectares = self.areas.tally(core, decision.classes)
+        if counts[NONE]:
+            np.copyto(decision.confidence, NONE, where=~own.valid)
+            if decision.probabilities is not None:
+                np.copyto(decision.probabilities, np.nan, where=~own.valid)
+        confidence = int(decision.confidence.sum(dtype=np.uint32)) - NONE * int(counts[NONE])
         return MappedTile(
             core,
             decision,
-            Tally(*self.areas.tally(core, decision.classes), *sums),
+            Tally(counts, hectares, confidence, int(np.count_nonzero(decision.unfamiliar))),
             thinned(own.stored, core, self.preview_step)[list(self.preview_bands)],
             parcels and parcels.sums(self.classifier.features(own), own.valid, core),
         )
@@ -61,15 +64,6 @@ def thinned(values: np.ndarray, window: Window, step: int) -> np.ndarray:
 
 
 def tile_side(halo: int, bands: int, classes: int) -> int:
-    """Whole blocks of the output: enough that the halo adds little work, if memory allows."""
-    bytes_per_pixel = 4 * bands + 8 * classes
-    affordable = int((TILE_BYTES / bytes_per_pixel) ** 0.5) - 2 * halo
-    return BLOCK * max(min(4 if halo > 8 else 2, round(affordable / BLOCK)), 1)
-
-
-@compiled
-def _sum_observed(confidence: np.ndarray) -> int:
-    total = 0
-    for index in range(len(confidence)):
-        total += np.int64(confidence[index]) * (confidence[index] != NONE)
-    return total
+    """Whole blocks of the output. Larger tiles than these save on the halo only what they lose in the cache."""
+    bytes_per_pixel = 4 * bands + 12 * classes + 100
+    return 2 * BLOCK if bytes_per_pixel * (2 * BLOCK + 2 * halo) ** 2 <= TILE_BYTES else BLOCK
