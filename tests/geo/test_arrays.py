@@ -21,6 +21,11 @@ PIXELS[1, 10] = 0
 WINDOW = Window(5, 14, 20, 30)
 
 
+def read_as_task(scene, window):
+    read, rasters = scene.for_worker(window)
+    return dask.delayed(read)(*rasters).compute(scheduler="sync")
+
+
 @pytest.fixture
 def path(tmp_path):
     return write_raster(tmp_path / "image.tif", PIXELS, ["blue", "green", "red", "nir"], nodata=0)
@@ -43,7 +48,7 @@ def test_any_arrangement_is_the_same_scene(path, chunks, arrange):
     scene = open_scene(arrange(rioxarray.open_rasterio(path, chunks=chunks)), notes=[])
     assert scene.grid == expected.grid and scene.is_lazy == bool(chunks) and len(set(scene.band_names)) == 4
     stored, valid = expected.read(WINDOW)[1:3]
-    for pixels in scene.read(WINDOW), scene.delayed_read(WINDOW).compute(scheduler="sync"):
+    for pixels in scene.read(WINDOW), read_as_task(scene, WINDOW):
         assert np.array_equal(pixels.valid, valid) and np.array_equal(pixels.stored[:, valid], stored[:, valid])
 
 
@@ -70,7 +75,7 @@ def test_a_masked_numpy_array_keeps_its_mask():
 
 def test_a_task_carries_only_its_window():
     scene = open_scene(np.ones((4, 1000, 1000), "uint16"), notes=[])
-    assert len(pickle.dumps(scene.delayed_read(WINDOW))) < 20_000
+    assert len(pickle.dumps(scene.for_worker(WINDOW))) < 20_000
 
 
 def test_a_lazy_window_computes_only_its_chunks():
@@ -83,7 +88,7 @@ def test_a_lazy_window_computes_only_its_chunks():
     lazy = dask.array.ones((2, 400, 400), chunks=(2, 100, 100)).map_blocks(record, meta=np.ones(()))
     scene = open_scene(xarray.DataArray(lazy, dims=("band", "y", "x")), notes=[])
     computed.clear()
-    scene.delayed_read(Window(150, 190, 20, 20)).compute(scheduler="sync")
+    read_as_task(scene, Window(150, 190, 20, 20))
     assert len(computed) == 2
 
 

@@ -26,10 +26,8 @@ class Placement:
 
     def read(self, raster: Raster, bands: Sequence[int], window: Window) -> Patch:
         """The target's window; pixels beyond the raster are not valid."""
-        if self.offset is not None:
-            wanted = Window(window.row + self.offset[0], window.col + self.offset[1], window.height, window.width)
-            if wanted.overlap(self.source.window) == wanted:
-                return raster.read(bands, wanted)
+        if aligned := self._aligned(window):
+            return raster.read(bands, aligned)
         rows, cols, inside, needed = self._locate(window)
         if not inside.any():
             return Patch(np.zeros((len(bands), *inside.shape), raster.dtype), inside)
@@ -39,7 +37,7 @@ class Placement:
 
     def needs(self, window: Window) -> Window:
         """The part of the source that `read` reads."""
-        return self._locate(window)[3]
+        return self._aligned(window) or self._locate(window)[3]
 
     def to_source(self, cols: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The source's (columns, rows) at the centres of the target's pixels."""
@@ -47,6 +45,13 @@ class Placement:
         if self.source.crs != self.target.crs:
             x, y = convert(self.target.crs, self.source.crs, x, y)
         return np.array(apply(~self.source.transform, x, y))
+
+    def _aligned(self, window: Window) -> Window | None:
+        """The same pixels in the source, if it has them all."""
+        if self.offset is None:
+            return None
+        moved = Window(window.row + self.offset[0], window.col + self.offset[1], window.height, window.width)
+        return moved if moved.overlap(self.source.window) == moved else None
 
     def _locate(self, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray, Window]:
         """Source rows and columns that broadcast to the window, which of them exist, and the window around those."""

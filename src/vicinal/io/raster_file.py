@@ -74,18 +74,19 @@ class RasterFile(Raster):
             yield dataset
 
     def _decode(self, bands: Sequence[int], window: Window) -> Patch:
-        numbers, where = [band + 1 for band in bands], rasterio_window(window)
-        if self.chunk is None and self.is_interleaved:  # in the file's own order, reading is a plain copy
-            values = np.empty((window.height, window.width, len(bands)), self.dtype).transpose(2, 0, 1)
-        else:
-            values = np.empty((len(bands), window.height, window.width), self.dtype)
+        where, count = rasterio_window(window), len(self.bands)
         masks = sorted({number for band in bands if (number := self.mask_bands[band])})
         with self._dataset() as dataset:
-            if len(set(dataset.dtypes)) == 1:
-                dataset.read(numbers, out=values, window=where)
+            if self.chunk is None and self.is_interleaved and 4 * len(bands) >= count:
+                # All bands in the file's own order are a plain copy, and quicker to get than a few of them.
+                values = np.empty((window.height, window.width, count), self.dtype).transpose(2, 0, 1)
+                dataset.read(out=values, window=where)
+                if list(bands) != list(range(count)):
+                    values = np.array([values[band] for band in bands])
+            elif len(set(dataset.dtypes)) == 1:
+                values = dataset.read([band + 1 for band in bands], window=where)
             else:
-                for number, plane in zip(numbers, values, strict=True):
-                    plane[:] = dataset.read(number, window=where)
+                values = np.array([dataset.read(band + 1, window=where) for band in bands], self.dtype)
             return Patch(values, dataset.read_masks(masks, window=where).all(axis=0) if masks else None)
 
 

@@ -1,6 +1,6 @@
 """An image to classify: the bands of one or more rasters on one grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,13 +59,17 @@ class Scene:
             valid = both(valid, mask)
         return Pixels(window, stored, np.ones(shape, bool) if valid is None else valid, self.scale, self.offset)
 
-    def delayed_read(self, window: Window) -> Any:
-        """`read` as a Dask task, which carries or computes only this window of any array."""
-        import dask
-
+    def for_worker(self, window: Window) -> tuple[Callable[..., Pixels], list[Any]]:
+        """`read` as a function and its arguments for a Dask task. They hold or compute only this window of an array."""
         pairs = zip(self.layers, self.rasters, strict=True)
         rasters = [raster.for_worker(layer.placement.needs(window)) for layer, raster in pairs]
-        return dask.delayed(partial(_read_from, replace(self, rasters=()), window), pure=False)(*rasters)
+        return partial(_read_from, replace(self, rasters=()), window), rasters
+
+    def delayed_read(self, window: Window) -> Any:
+        import dask
+
+        read, rasters = self.for_worker(window)
+        return dask.delayed(read, pure=False)(*rasters)
 
     def tiles(self, side: int) -> list[Window]:
         """Cover the scene with tiles of at most this side, in an order that decodes each chunk about once."""
