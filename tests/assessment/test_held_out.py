@@ -7,7 +7,7 @@ from sklearn import metrics
 from vicinal.assessment.confusion import producers_accuracy, users_accuracy
 from vicinal.assessment.distance import error_by_distance
 from vicinal.assessment.folds import NEVER_HELD_OUT, group_folds
-from vicinal.assessment.held_out import summarise
+from vicinal.assessment.held_out import Reliability, summarise
 
 
 def rows(count=400):
@@ -45,6 +45,11 @@ def test_true_probabilities_lie_on_the_diagonal_of_the_reliability_diagram():
     reliability = summarise(truth, probabilities, probabilities.argmax(axis=1)).reliability
     assert reliability.accuracy == pytest.approx(reliability.confidence, abs=0.03)
     assert reliability.share.sum() == pytest.approx(1)
+
+
+def test_thin_reliability_bins_join_their_neighbours():
+    bins = Reliability(np.array([0.4, 0.6, 0.8, 0.9]), np.array([0, 1, 0.5, 1]), np.array([0.1, 0.3, 0.5, 0.1]))
+    assert np.array(bins.merged(0.2)) == pytest.approx(np.array([[0.55, 49 / 60], [0.75, 35 / 60], [0.4, 0.6]]))
 
 
 def test_suspects_are_groups_given_firmly_to_one_other_class():

@@ -20,6 +20,16 @@ class Reliability(NamedTuple):
     accuracy: np.ndarray  # the share of the bin that was right
     share: np.ndarray  # the bin's share of all rows
 
+    def merged(self, least_share: float) -> "Reliability":
+        """With neighbouring bins joined until each holds at least this share."""
+        starts = [0]
+        for at in range(1, len(self.share)):
+            if min(self.share[starts[-1] : at].sum(), self.share[at:].sum()) >= least_share:
+                starts.append(at)
+        share = np.add.reduceat(self.share, starts)
+        confidence, accuracy = np.add.reduceat(self.share * [self.confidence, self.accuracy], starts, axis=1) / share
+        return Reliability(confidence, accuracy, share)
+
 
 class GroupResults(NamedTuple):
     """One entry for each held-out group, in order of id."""
@@ -30,6 +40,10 @@ class GroupResults(NamedTuple):
     errors: np.ndarray  # the share of its rows that were wrong
     rivals: np.ndarray  # the wrong class of highest mean probability
     rival_probabilities: np.ndarray
+
+    @property
+    def mostly_right(self) -> np.ndarray:
+        return self.errors < 0.5
 
     def suspects(self) -> np.ndarray:
         """The positions of the groups that look mislabelled, surest first."""

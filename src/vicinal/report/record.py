@@ -112,6 +112,7 @@ def _accuracy(held_out: HeldOut) -> dict[str, Any]:
         "error": held_out.error,
         "interval": held_out.interval,
         "groups": len(held_out.groups.ids),
+        "groups_mostly_right": held_out.groups.mostly_right.sum(),
         "base_rate_error": held_out.base_rate_error,
         "log_loss": held_out.log_loss,
         **_by_class(held_out.confusion),

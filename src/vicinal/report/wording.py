@@ -75,7 +75,7 @@ def headline(report: Report) -> str:
 
 
 def _held_out_headline(held_out: HeldOut, unit: str, item: str) -> str:
-    where = f"{item}s in unseen {unit}s" if unit != item else f"{'held-out' if unit == 'site' else 'unseen'} {item}s"
+    where = f"{item}s in unseen {unit}s" if unit != item else f"new {item}s"
     sentence = (
         f"Expect about {percent(1 - held_out.error)} of {where} like yours to get the right class "
         f"({accuracy_interval(held_out.interval)})."

@@ -13,7 +13,7 @@ from vicinal.report.sections.classify import classify_cards, classify_sections
 from vicinal.report.sections.map import map_cards, map_sections
 from vicinal.report.wording import headline
 
-NOTES_SHOWN = 4
+NOTES_SHOWN = 5
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,

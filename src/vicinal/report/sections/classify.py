@@ -9,11 +9,11 @@ from vicinal.report.blocks import Block, Card, Facts, Key, Row, Section, Table, 
 from vicinal.report.charts import BLUE, Series, line_chart, value_axis
 from vicinal.report.content import NO_CLASS, ClassifyReport, Figure, Sites
 from vicinal.report.pictures import PALE_TO_DARK, graded_key, indexed, site_dots
+from vicinal.report.sections.calibration import calibration_section
 from vicinal.report.sections.common import Column, bars, class_cells, numbers, table
-from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, calibration_section, suspects_section
+from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, suspects_section
 from vicinal.report.wording import counted, number, percent
 
-ERROR_EDGES = (5, 10, 20, 35)
 CORRELATIONS_SHOWN = 10
 METHODS = {
     "group": "Each of {count} was predicted by a model trained without it. The interval counts groups, not rows.",
@@ -71,10 +71,18 @@ def _site_section(legend: Legend, sites: Sites) -> Section:
         if shown.any()
     ]
     if sites.model_error is not None and np.isfinite(error := sites.model_error[placed]).any():
-        grades = np.where(np.isfinite(error), np.digitize(100 * error, ERROR_EDGES), NO_CLASS)
-        key = graded_key(ERROR_EDGES, PALE_TO_DARK)
+        edges = _even_edges(100 * error[np.isfinite(error)], len(PALE_TO_DARK))
+        grades = np.where(np.isfinite(error), np.digitize(100 * error, edges), NO_CLASS)
+        key = graded_key(edges, PALE_TO_DARK)
         pictures.append(indexed("Chance of error (model-based)", site_dots(xy, grades), key))
     return Section("The sites", [Key(classes), Row(pictures, "panels" if len(pictures) == 3 else "pair")])
+
+
+def _even_edges(values: np.ndarray, grades: int) -> list[int]:
+    """Whole numbers that cut the bulk of the values into grades of equal width."""
+    low, high = np.percentile(values, [2, 98])
+    step = max(round((high - low) / grades), 1)
+    return [int(low) + step * grade for grade in range(1, grades)]
 
 
 def _distance_section(report: ClassifyReport) -> Section:

@@ -55,6 +55,8 @@ def area_table(legend: Legend, areas: Areas) -> Table:
         "Code": [*map(str, legend.codes), UNKNOWN],
         "Pixels": numbers(pixels),
     }
+    if legend.names == tuple(map(str, legend.codes)):
+        del columns["Code"]
     if areas.hectares is not None:
         columns["Hectares"] = numbers([*areas.hectares, areas.unobserved_hectares or 0])
     return table(columns | {"Share of observed": [*bars(ratio(sizes, sizes.sum())), UNKNOWN]})

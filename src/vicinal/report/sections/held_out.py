@@ -7,18 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vicinal.assessment.confusion import ratio
 from vicinal.assessment.held_out import SUSPECT_PROBABILITY, HeldOut
 from vicinal.io.labels import Legend
-from vicinal.report.blocks import Block, Card, Row, Section, Table, Text
-from vicinal.report.charts import BLUE, GREY, Chart, Series, line_chart, value_axis
-from vicinal.report.sections.common import Column, accuracy_columns, bars, class_cells, confusion_block, numbers, table
-from vicinal.report.wording import accuracy_interval, accuracy_title, counted, listed, number, percent
+from vicinal.report.blocks import Block, Card, Section, Text
+from vicinal.report.sections.common import Column, accuracy_columns, class_cells, confusion_block, numbers, table
+from vicinal.report.wording import accuracy_interval, accuracy_title, counted, listed, percent
 
 SUSPECTS_SHOWN = 15
-SMALLEST_BIN = 0.005  # of all rows; a smaller bin of the reliability diagram is mostly noise
-CALIBRATION_TOLERANCE = 0.03
-THRESHOLDS = (0, 0.5, 0.6, 0.7, 0.8, 0.9)  # each is an edge of the reliability bins
 
 
 def accuracy_cards(held_out: HeldOut | None, naive_error: float | None, unit: str, item: str) -> list[Card]:
@@ -42,29 +37,11 @@ def accuracy_section(legend: Legend, held_out: HeldOut, unit: str, item: str, me
             f"(precision) is the share of the {item}s {verb} as that class that really belong to it.",
             "aside",
         ),
-        Text(_commonest_mistake(legend, held_out.confusion, item, verb)),
+        Text(_group_count(held_out, unit, item) + _commonest_mistake(legend, held_out.confusion, item, verb)),
         confusion_block(legend, held_out.confusion, "Reference: your label", f"{verb.capitalize()} as"),
         Text(f"Held-out {item}s, shaded by their share of the row. The diagonal is right.", "aside"),
     ]
     return Section(accuracy_title(unit), blocks)
-
-
-def calibration_section(held_out: HeldOut, unit: str, item: str) -> Section:
-    confidence, accuracy, share = held_out.reliability
-    stated, achieved = float(confidence @ share), float(accuracy @ share)
-    if abs(stated - achieved) <= CALIBRATION_TOLERANCE:
-        verdict = "so on average it can be taken at face value"
-    elif held_out.interval[0] <= 1 - stated <= held_out.interval[1]:
-        verdict = f"a gap that could be chance with so few {unit}s"
-    else:
-        verdict = "so it is too sure of itself" if stated > achieved else "so it is too cautious"
-    text = (
-        f"On held-out {item}s the model’s confidence averaged {percent(stated)} and it was right for "
-        f"{percent(achieved)}, {verdict}. The log loss was {number(held_out.log_loss)}; lower is better, and equal "
-        f"odds on every class would score {number(np.log(len(held_out.confusion)))}."
-    )
-    row = Row([_reliability_chart(held_out), _threshold_table(held_out, item)])
-    return Section("Can the confidence be trusted?", [Text(text), row])
 
 
 def suspects_section(legend: Legend, held_out: HeldOut, names: Sequence[str], unit: str, item: str) -> Section:
@@ -83,9 +60,13 @@ def suspects_section(legend: Legend, held_out: HeldOut, names: Sequence[str], un
     }
     if unit != item:
         columns[f"{item.capitalize()}s"] = numbers(groups.sizes[shown])
-    text = (
-        f"{counted(len(suspects), unit)} of {len(groups.ids):,} {'was' if len(suspects) == 1 else 'were'} {rule}. "
-        "Check the label against the evidence. If it is right, keep it and label more like it: deleting hard cases "
+    text = f"{counted(len(suspects), unit)} of {len(groups.ids):,} {'was' if len(suspects) == 1 else 'were'} {rule}."
+    if unit == item:
+        confidence, _, share = held_out.reliability
+        by_chance = len(groups.ids) * (share * (1 - confidence))[confidence >= SUSPECT_PROBABILITY].sum()
+        text += f" The model itself expects about {by_chance:,.0f} such misses even if every label is right."
+    text += (
+        " Check the label against the evidence. If it is right, keep it and label more like it: deleting hard cases "
         "only flatters the accuracy."
     )
     if len(shown) < len(suspects):
@@ -114,10 +95,20 @@ def _class_columns(legend: Legend, held_out: HeldOut, unit: str, item: str) -> d
     tested = np.bincount(groups.truth, minlength=len(confusion))
     columns: dict[str, Column] = {"Class": class_cells(legend), f"{unit.capitalize()}s tested": numbers(tested)}
     if unit != item:
-        mostly_right = np.bincount(groups.truth[groups.errors < 0.5], minlength=len(confusion))
+        mostly_right = np.bincount(groups.truth[groups.mostly_right], minlength=len(confusion))
         columns[f"{unit.capitalize()}s mostly right"] = numbers(np.where(tested > 0, mostly_right, np.nan))
     columns[f"Share of {item}s"] = [percent(share) for share in confusion.sum(axis=1) / confusion.sum()]
     return columns | accuracy_columns(confusion)
+
+
+def _group_count(held_out: HeldOut, unit: str, item: str) -> str:
+    if unit == item:
+        return ""
+    groups = held_out.groups
+    return (
+        f"{groups.mostly_right.sum():,} of {counted(len(groups.ids), unit)} were mostly right, where always answering "
+        f"one class could get {np.bincount(groups.truth).max():,}. "
+    )
 
 
 def _commonest_mistake(legend: Legend, confusion: np.ndarray, item: str, verb: str) -> str:
@@ -129,24 +120,3 @@ def _commonest_mistake(legend: Legend, confusion: np.ndarray, item: str, verb: s
         f"The commonest mistake was “{legend.names[truth]}” {verb} as “{legend.names[chosen]}”: "
         f"{percent(mistakes.max() / mistakes.sum())} of all errors."
     )
-
-
-def _reliability_chart(held_out: HeldOut) -> Chart:
-    confidence, accuracy, share = held_out.reliability
-    shown = share >= SMALLEST_BIN
-    ideal = Series(np.array([0, 1]), np.array([0, 1]), GREY, "dashed", "Perfectly calibrated")
-    found = Series(confidence[shown], accuracy[shown], BLUE, "dotted", "Held out")
-    x, y = value_axis("Stated confidence", 0, 1, shares=True), value_axis("Share that was right", 0, 1, shares=True)
-    return line_chart("Reliability diagram", x, y, [ideal, found], key=[found, ideal])
-
-
-def _threshold_table(held_out: HeldOut, item: str) -> Table:
-    """What would remain if the less confident were set aside."""
-    confidence, accuracy, share = held_out.reliability
-    kept = share * (confidence >= np.array(THRESHOLDS)[:, None])
-    columns: dict[str, Column] = {
-        "Confidence": [f"{least:.0%} or more" if least else "Any" for least in THRESHOLDS],
-        f"{item.capitalize()}s": bars(kept.sum(axis=1)),
-        "Right, of those": bars(ratio(kept @ accuracy, kept.sum(axis=1))),
-    }
-    return table(columns)

@@ -8,6 +8,7 @@ from vicinal.io.labels import Legend
 from vicinal.report.blocks import Card, Cell, Row, Section, Text
 from vicinal.report.content import NO_CLASS, MapReport, Parcels
 from vicinal.report.pictures import MARK, PALE_TO_DARK, faded, graded_key, indexed, photograph, stretch
+from vicinal.report.sections.calibration import calibration_section
 from vicinal.report.sections.common import (
     UNOBSERVED,
     Column,
@@ -18,7 +19,7 @@ from vicinal.report.sections.common import (
     numbers,
     table,
 )
-from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, calibration_section, suspects_section
+from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, suspects_section
 from vicinal.report.sections.training import advice_section, spectra_section, worth_section
 from vicinal.report.wording import accuracy_interval, counted, percent
 
@@ -63,7 +64,7 @@ def map_sections(report: MapReport) -> Iterator[Section]:
 def _picture_sections(report: MapReport, image: np.ndarray) -> Iterator[Section]:
     preview = report.preview
     unobserved = preview.classes == NO_CLASS
-    bands = ", ".join(preview.image_bands) + (" as red, green, blue" if len(preview.image) == 3 else "")
+    bands = ("Red, green, blue: " if len(preview.image) == 3 else "") + ", ".join(preview.image_bands)
     scene = photograph("Image", image, [(unobserved, UNOBSERVED)])._replace(key=(), detail=bands)
     classes = indexed("Map", preview.classes, class_cells(report.legend), with_key=False)
     yield Section("The map", [Row([scene, classes]), map_key(report.legend, report.areas)])
@@ -74,11 +75,11 @@ def _picture_sections(report: MapReport, image: np.ndarray) -> Iterator[Section]
     overlays = [(preview.unfamiliar, Cell("Unlike any training data", MARK)), (unobserved, UNOBSERVED)]
     text = (
         f"Confidence is the probability of the mapped class; it averages {percent(report.mean_confidence)}. It assumes "
-        f"that every pixel belongs to one of your classes, so do not rely on it in the "
-        f"{percent(report.unfamiliar_share)} of pixels that are unlike any training data: they may be cloud, mixed "
-        "pixels or a class that you have not labelled."
+        "that every pixel belongs to one of your classes, so do not rely on it in unfamiliar areas, which are unlike "
+        "any training data: they may be cloud, mixed pixels or a class that you have not labelled."
     )
-    unfamiliar = photograph("Unfamiliar areas", faded(image), overlays)
+    share = percent(report.unfamiliar_share) if report.unfamiliar_share else "none"
+    unfamiliar = photograph(f"Unfamiliar areas: {share}", faded(image), overlays)
     yield Section("Where to doubt it", [Text(text), Row([confidence, unfamiliar])])
 
 

@@ -15,6 +15,7 @@ from vicinal.report.wording import counted, listed, number, percent
 MOST_POINTS = 60_000  # in all spectra together, to keep the page light
 LABEL_CHARACTERS = 30  # that fit along the band axis
 CLASSES_ADVISED = 5
+LEAST_GAIN = 0.00005  # what rounds to 0.01 points
 MOST_MARKS = 2_000
 
 
@@ -46,7 +47,7 @@ def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> 
         f"{percent(advice.more_pixels[1])}."
     )
     ranked = np.argsort(-advice.class_gains, kind="stable")[:CLASSES_ADVISED]
-    ranked = ranked[advice.class_gains[ranked] > 0]
+    ranked = ranked[advice.class_gains[ranked] >= LEAST_GAIN]
     if len(ranked):
         text += f" New polygons would help most in {listed([legend.names[position] for position in ranked[:3]])}."
     steps = np.log2(advice.factors)
@@ -66,7 +67,10 @@ def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> 
         }
     )
     chart = line_chart("More polygons, or larger ones?", x, y, series, key=series)
-    caution = "These figures come from the model, not from a test: trust their order more than their size."
+    caution = (
+        "These figures come from a simpler model, of pixels taken one at a time, and not from a test, so they differ "
+        "from the headline. Trust their order more than their size."
+    )
     row = Row([chart, gains] if len(ranked) else [chart])
     return Section("What should I label next?", [Text(text), row, Text(caution, "aside")])
 
