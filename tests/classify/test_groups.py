@@ -124,7 +124,7 @@ def test_missing_values_change_little_and_an_empty_row_adds_nothing(clean):
     output = run(rows)
     np.testing.assert_allclose(output.probabilities[:-1], clean.probabilities, atol=0.15)
     np.testing.assert_allclose(output.probabilities[-1], [19 / 59, 20 / 59, 20 / 59])
-    assert output.notes("height (rows 2, 3") and output.notes("not trained on: row 3")
+    assert output.notes("height (rows 2 and") and output.notes("not trained on: row 3")
 
 
 def test_rows_with_no_group_stand_alone_and_a_lone_group_is_not_validated():

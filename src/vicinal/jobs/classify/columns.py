@@ -78,7 +78,7 @@ def choose_features(
 
 def note_missing(table: Table, names: Sequence[str], values: np.ndarray, notes: list[str]) -> None:
     missing = np.isnan(values)
-    gaps = [f"{names[at]} ({table.name_rows(np.flatnonzero(missing[:, at]), 2)})" for at in missing.any(0).nonzero()[0]]
+    gaps = [f"{names[at]} ({table.name_rows(np.flatnonzero(missing[:, at]), 1)})" for at in missing.any(0).nonzero()[0]]
     if gaps:
         notes.append(f"In {table.name}, missing values were estimated from the other columns: {listing(gaps, 10)}.")
 

@@ -20,6 +20,8 @@ from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.training import Training
 from vicinal.report.content import Figure
 
+_PLENTY = 1000  # groups or rows; past this, more folds are not worth their time
+
 
 def learn_groups(training: Training, groups: Groups | None, notes: list[str]) -> tuple[TableModel, dict[str, Any]]:
     """The model, and the fields of a ClassifyReport that describe its training."""
@@ -34,20 +36,33 @@ def learn_groups(training: Training, groups: Groups | None, notes: list[str]) ->
     estimator = training.fit(EquicorrelatedClassifier(), values, notes, groups=members)
     model = TableModel(estimator, training.legend, training.columns, filler, groups.column if groups else None)
 
-    by_row = _held_out(training, values, None, group_folds(labels))
     if groups is None or members is None:
-        return model, {"held_out": by_row, "group_names": training.row_names()}
+        return model, {
+            "held_out": _held_out(training, values, None, _folds(labels)),
+            "group_names": training.row_names(),
+        }
     statistics = BlockStatistics.from_rows(values, labels, members)
     correlations = feature_correlations(statistics)
     return model, {
-        "held_out": _held_out(training, values, members, group_folds(statistics.labels)[members]),
+        "held_out": _held_out(training, values, members, _folds(statistics.labels)[members]),
         "group_names": groups.names[trained].tolist(),
-        "naive_error": by_row and by_row.error,
+        "naive_error": _naive_error(training, values, labels),
         "training_groups": np.bincount(statistics.labels),
         "effective_rows": training_worth(statistics),
         "feature_correlations": dict(zip(training.columns.features, correlations.tolist(), strict=True)),
         "dependence": _dependence(statistics, correlations),
     }
+
+
+def _folds(labels: np.ndarray) -> np.ndarray:
+    return group_folds(labels, 10 if len(labels) < _PLENTY else 5)
+
+
+def _naive_error(training: Training, values: np.ndarray, labels: np.ndarray) -> float | None:
+    """Row-wise cross-validation is shown only for contrast, so it stops once it has tried plenty of rows."""
+    folds = group_folds(labels, 5)
+    held_out = _held_out(training, values, None, np.where(folds * len(folds) / 5 < _PLENTY, folds, NEVER_HELD_OUT))
+    return held_out.error if held_out else None
 
 
 def _held_out(training: Training, values: np.ndarray, members: np.ndarray | None, folds: np.ndarray) -> HeldOut | None:
