@@ -3,12 +3,11 @@
 import numpy as np
 
 from vicinal.context.canvas import Canvas
-from vicinal.context.filters import squared_steps, window_sums
+from vicinal.context.filters import add_squared_steps, window_sums
 
-LAG = 5
+LAG = 4
 RADIUS = 8
 HALO = 2 * RADIUS + (LAG + 1) // 2
-_IDENTITY = np.zeros((0, 0), np.float32)
 
 
 def grain(canvas: Canvas, probabilities: np.ndarray, valid: np.ndarray, variance: float) -> np.ndarray:
@@ -18,12 +17,9 @@ def grain(canvas: Canvas, probabilities: np.ndarray, valid: np.ndarray, variance
     """
     sums, spare = canvas.planes(4), canvas.planes(4)
     span = canvas.span()
-    inside, lengths = slice(*span), spare[0, slice(*span)]
-    for lag, (total, count) in zip((1, LAG), (sums[:2, inside], sums[2:, inside]), strict=True):
+    for lag, out in (1, sums[:2]), (LAG, sums[2:]):
         for offset in canvas.offsets:
-            squared_steps(probabilities, valid, _IDENTITY, lag // 2 * offset, (lag + 1) // 2 * offset, span, spare[0])
-            count += lengths >= 0
-            total += np.maximum(lengths, 0, out=lengths)
+            add_squared_steps(probabilities, valid, lag // 2 * offset, (lag + 1) // 2 * offset, span, out)
     for offset in canvas.offsets:
         for source, target in (sums, spare), (spare, sums):
             window_sums(source, offset, RADIUS, span, target)

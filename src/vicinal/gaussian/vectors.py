@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 _BYTES = 256 if "+avx512f" in binding.get_host_cpu_features().flatten() else 128
 MOST_LANES = 64
+intrinsic: Any = extending.intrinsic  # its declared type keeps the first argument, which callers do not pass
 
 
 def padded(count: int) -> int:

@@ -19,7 +19,7 @@ def least_familiar(log_densities: np.ndarray, features: int) -> float:
 
 def unfamiliar_share(model: SceneModel, sample: Mosaic) -> float:
     decision = model.with_options(None, None, pixelwise=True).classify(sample.pixels, sample.pixels.window)
-    return float(np.count_nonzero(decision.unfamiliar) / max(np.count_nonzero(sample.pixels.valid), 1))
+    return int(decision.unfamiliar.sum()) / max(int(sample.pixels.valid.sum()), 1)
 
 
 def check_familiar(model: SceneModel, survey: Survey, shape: tuple[int, int]) -> str | None:

@@ -28,7 +28,8 @@ EM_PIXELS = 20_000
 CHECK_PIXELS = 4_000  # enough for a mean or a quantile
 SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many median squared steps
 THEMATIC_EDGE = 0.47  # and this much for each root of the median squared step along the classes' directions
-ALLOWANCE = 0.5  # median steps that cost nothing
+SPECTRAL_ALLOWANCE = 1.0  # median squared steps that cost nothing
+THEMATIC_ALLOWANCE = 1.0
 
 
 class Trainer:
@@ -69,8 +70,8 @@ class Trainer:
     def _context(self, model: SceneModel, projection: Projection, chosen: np.ndarray) -> Context:
         tile, alone = _scored(model, self.sample)
         everywhere = tile.canvas.positions(*self.scene_pixels.T)
-        variance = float(np.take(alone, everywhere, axis=1).var(axis=1, dtype=float).sum())
-        gauges = Gauges(_spectral_edges(tile, projection), _thematic_edges(tile, model.classes), variance)
+        edges = _spectral_edges(tile, projection), _thematic_edges(tile, model.classes)
+        gauges = Gauges.of(tile, alone, everywhere, edges)
         scene = patches = Surroundings.of(tile, alone, gauges)
         if self.excerpt.mosaic is not self.sample:
             patches = Surroundings.of(*_scored(model, self.excerpt.mosaic), gauges)
@@ -114,7 +115,7 @@ def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:
 
 def _spectral_edges(tile: Tile, projection: Projection) -> Edges:
     metric = np.diag(projection.strengths**0.25)
-    return Edges(metric / np.sqrt(SPECTRAL_EDGE * median_step(*tile, metric)), ALLOWANCE / SPECTRAL_EDGE)
+    return Edges(metric / np.sqrt(SPECTRAL_EDGE * median_step(*tile, metric)), SPECTRAL_ALLOWANCE / SPECTRAL_EDGE)
 
 
 def _thematic_edges(tile: Tile, classes: Classes) -> Edges:
@@ -123,4 +124,4 @@ def _thematic_edges(tile: Tile, classes: Classes) -> Edges:
     ratios = np.maximum(basis.ratios[1 - count :], 0)
     metric = (basis.axes[:, 1 - count :] * np.sqrt(ratios / (1 + ratios))).T
     root = median_step(*tile, metric) ** 0.5
-    return Edges(metric * np.sqrt(THEMATIC_EDGE / root), ALLOWANCE * THEMATIC_EDGE * root)
+    return Edges(metric * np.sqrt(THEMATIC_EDGE / root), THEMATIC_ALLOWANCE * THEMATIC_EDGE * root)

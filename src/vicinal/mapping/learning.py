@@ -99,13 +99,15 @@ def _without_empty(excerpt: Excerpt) -> Excerpt:
 
 
 def _note_weaknesses(trainer: Trainer, class_names: Sequence[str], band_names: Sequence[str], notes: list[str]) -> None:
-    for band in np.flatnonzero(~trainer.bands.varying):
+    for band in np.flatnonzero(~trainer.bands.varying).tolist():
         name = "" if band_names[band].lower() == f"band {band + 1}" else f" ({band_names[band]})"
         notes.append(f"Band {band + 1}{name} is constant, and was not used.")
     totals = np.bincount(trainer.labels, trainer.excerpt.sizes).astype(int)
-    if few := [f"{class_names[at]} ({totals[at]})" for at in np.flatnonzero(totals <= trainer.bands.varying.sum())]:
+    if few := [
+        f"{class_names[at]} ({totals[at]})" for at in np.flatnonzero(totals <= trainer.bands.varying.sum()).tolist()
+    ]:
         notes.append(
-            f"With no more training pixels than bands, these classes borrow their spread from the others: {', '.join(few)}."
+            f"With no more pixels than bands, these classes borrow their spread from the rest: {', '.join(few)}."
         )
     counts = np.bincount(trainer.labels)
     if counts.max() == 1:
@@ -113,7 +115,7 @@ def _note_weaknesses(trainer: Trainer, class_names: Sequence[str], band_names: S
             "Every class has one polygon, so the map could not be validated, and polygons of one class were assumed "
             "to differ by a small fixed share of the whole image's variance."
         )
-    elif single := [class_names[at] for at in np.flatnonzero(counts == 1)]:
+    elif single := [class_names[at] for at in np.flatnonzero(counts == 1).tolist()]:
         notes.append(f"With one polygon each, these classes could not be validated: {', '.join(single)}.")
 
 

@@ -128,13 +128,13 @@ class SceneModel:
         if context := stored["context"]:
             gauges, rule = context["gauges"], context["rule"]
             parts = {
-                "gauges": Gauges(Edges(**gauges["spectral"]), Edges(**gauges["thematic"]), gauges["variance"]),
+                "gauges": Gauges(**{**gauges, **{name: Edges(**gauges[name]) for name in ("spectral", "thematic")}}),
                 "rule": Rule([[Family(**family) for family in own] for own in rule["families"]], rule["priors"]),
                 "territory": Territory(**context["territory"]),
             }
             context = Context(**context | parts)
-        parts = {"transform": Features(**stored["transform"]), "classes": Classes(**stored["classes"])}
-        return cls(**stored | parts | {"context": context})
+        transform, classes = Features(**stored["transform"]), Classes(**stored["classes"])
+        return cls(**{**stored, "transform": transform, "classes": classes, "context": context})
 
 
 def _plain(value: Any) -> Any:

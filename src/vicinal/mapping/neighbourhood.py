@@ -14,7 +14,8 @@ from vicinal.mapping.features import Tile
 FEATURE_STEPS = 1, 1
 STEPS = 1, 2, 4, 8, 4, 2, 1
 HALO = grain.HALO + sum(FEATURE_STEPS) + sum(STEPS)
-FINE, COARSE = 0.3, 0.6  # the grains between which smoothing goes from least to most
+FINE, COARSE = 0.4, 0.7  # the grains between which smoothing goes from least to most
+CAUTIOUS_BELOW = 0.6  # in a scene of finer grain than this, a patch that seems coarse is often chance
 LEAST_REACH = 0.08
 LEAST_PULL = 0.3  # of training polygons in fine grain, as a share of their pull in coarse grain
 OWN_SAY = 0.2  # the power of a pixel's own likelihood in its final probabilities, in fine grain
@@ -26,6 +27,13 @@ class Gauges(NamedTuple):
     spectral: Edges  # between any different covers
     thematic: Edges  # along the directions that separate the classes
     variance: float  # of the pixel-wise probabilities
+    caution: float  # taken from every pixel's grain
+
+    @classmethod
+    def of(cls, sample: Tile, pixelwise: np.ndarray, positions: np.ndarray, edges: tuple[Edges, Edges]) -> "Gauges":
+        variance = float(np.take(pixelwise, positions, axis=1).var(axis=1, dtype=float).sum())
+        usual = grain.grain(sample.canvas, pixelwise, sample.valid, variance)[positions].clip(0, 1).mean(dtype=float)
+        return cls(*edges, variance, max(CAUTIOUS_BELOW - float(usual), 0))
 
 
 class Surroundings(NamedTuple):
@@ -40,7 +48,7 @@ class Surroundings(NamedTuple):
     def of(cls, tile: Tile, pixelwise: np.ndarray, gauges: Gauges) -> "Surroundings":
         """Smooths the tile's features in place. `pixelwise` holds each pixel's probabilities by itself."""
         canvas, features, valid = tile
-        ratio = grain.grain(canvas, pixelwise, valid, gauges.variance)
+        ratio = grain.grain(canvas, pixelwise, valid, gauges.variance) - np.float32(gauges.caution)
         coarseness = np.square(np.clip((ratio - FINE) / (COARSE - FINE), 0, 1))
         costs, thematic = gauges.spectral.costs(*tile), gauges.thematic.costs(*tile)
         spare = canvas.planes(max(len(features), len(pixelwise)))

@@ -138,7 +138,7 @@ def _map_pieces(model: SceneModel, pieces: list[Piece], quota: int, pixels: Pixe
         weight = piece.weight * len(rows) / max(len(some), 1)
         columns.append((*places, np.full(len(some), piece.block), np.full(len(some), weight)))
     rows, cols, blocks, weights = map(np.concatenate, zip(*columns, strict=True))
-    mapped = alone = model.classify(pixels, core, probabilities=True).probabilities[:, rows, cols].T
+    mapped = alone = np.asarray(model.classify(pixels, core, probabilities=True).probabilities)[:, rows, cols].T
     if not model.pixelwise:
         own = pixels.cut(core)
         alone = model.rule.of_rows(model.transform.of_values(own.stored[:, rows, cols].T * own.scale + own.offset))
