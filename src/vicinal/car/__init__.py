@@ -2,6 +2,17 @@
 
 Equation numbers are those of their "Expected error rates in classification of Gaussian CAR observations". There are
 N sites, n of them for training and t targets, with K classes, m features, q regressors and p = K q coefficients.
+
+The third site of a chain of five, given the others, at known parameters:
+
+>>> import numpy as np
+>>> design = Design(lattice_weights(1, 5), sites=[0, 1, 3, 4], labels=[0, 0, 1, 1])
+>>> truth = Parameters(alpha=1.5, coefficients=np.array([[0.0], [1.0]]), covariance=np.eye(1))
+>>> law = conditional(Unlabelled(design, [2]), [0.1, 0.4, 1.4, 0.9], truth)
+>>> law.means.ravel(), law.variance
+(array([0.3, 1.3]), array([0.25]))
+>>> separation(law), bayes_error(law, priors=[0.5, 0.5]).round(4)
+(array([2.]), array([0.1587]))
 """
 
 from vicinal.car.approximation import Approximation, approximate_error

@@ -10,6 +10,7 @@ from vicinal.car.targets import LeftOut, Targets
 
 LABEL_TERMS = ("nearby_labels", "adjacent_labels")
 TERMS = (*LABEL_TERMS, "car", "each_feature", "all_features", "with_surroundings")
+START = (0.2, 0.2, 0.55, 0.15, 0.15, 0.15)  # the weights before any data; those of the four densities sum to one
 
 
 class Evidence:

@@ -35,7 +35,7 @@ class SparseField:
         with self._lock:
             if alpha not in self._factors and len(self._factors) == _FACTORS_KEPT:
                 del self._factors[next(iter(self._factors))]
-            self._factors[alpha] = self._factors.pop(alpha, None) or self._factorise(alpha)
+            self._factors[alpha] = self._factors.pop(alpha) if alpha in self._factors else self._factorise(alpha)
             return self._factors[alpha]
 
     def _factorise(self, alpha: float) -> Factor:

@@ -19,7 +19,7 @@ def linear_confusion(centres: np.ndarray, loadings: np.ndarray, costs: np.ndarra
     """
     # Only contrasts matter, and Sobol points are at their best in few dimensions.
     contrasts = loadings - loadings[:, :, -1:]
-    reduced = np.linalg.qr(contrasts, mode="r")[:, : centres.shape[1] - 1]
+    reduced = np.asarray(np.linalg.qr(contrasts, mode="r"))[:, : centres.shape[1] - 1]
     points = _normal_points(reduced.shape[1])
     return _count(np.ascontiguousarray(centres), np.ascontiguousarray(reduced), points, cost_matrix(costs, float))
 

@@ -133,7 +133,7 @@ def as_regressors(regressors: Any, rows: int) -> np.ndarray:
 
 def independent_columns(columns: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
     """Which columns lie further from the span of those before them than `tolerance` times their own length."""
-    triangle = np.linalg.qr(columns, mode="r")
+    triangle = np.asarray(np.linalg.qr(columns, mode="r"))
     basis, kept, rank = np.empty_like(triangle.T), np.zeros(columns.shape[1], bool), 0
     for position, column in enumerate(triangle.T):
         rest = column

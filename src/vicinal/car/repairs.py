@@ -8,6 +8,7 @@ from vicinal.car.likelihood import Profile
 from vicinal.car.model import Design, Parameters, independent_columns
 from vicinal.errors import InputError
 
+_MOST_ODDS = 10
 _REDUNDANT = 1e-6  # of a feature's spread; about the rounding of float32
 
 
@@ -31,6 +32,17 @@ def estimable(design: Design, features: np.ndarray) -> np.ndarray:
     if components.shape[1] == features.shape[1] < spare:
         return features
     return components[:, : spare // 2]
+
+
+def shrinkage_odds(covariance: np.ndarray, dof: int) -> float:
+    """How many times its own diagonal to add to an estimated covariance: more as its correlations look like noise.
+
+    The odds are those of Schafer and Strimmer's intensity, with the correlations' variance under normality.
+    """
+    deviations = np.sqrt(covariance.diagonal())
+    squares = (covariance / np.outer(deviations, deviations))[np.triu_indices(len(covariance), 1)] ** 2
+    noise = ((1 - squares) ** 2).sum() / max(dof, 1)
+    return float(noise / max(squares.sum() - noise, noise / _MOST_ODDS)) if noise else 0.0
 
 
 def regular_estimate(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from vicinal.car.adaptive import LABEL_TERMS, TERMS, Evidence
+from vicinal.car.adaptive import LABEL_TERMS, START, Evidence
 from vicinal.car.approximation import approximate_error
 from vicinal.car.conditional import Conditional, conditional, leave_one_out
 from vicinal.car.error_rates import bayes_error
@@ -15,7 +15,7 @@ from vicinal.car.estimation import AlphaPosterior, alpha_posterior, check_estima
 from vicinal.car.model import Design, Parameters
 from vicinal.car.pooling import fit_weights
 from vicinal.car.predictive import predictive_log_density
-from vicinal.car.repairs import regular_estimate
+from vicinal.car.repairs import regular_estimate, shrinkage_odds
 from vicinal.car.simulation import SimulatedError, expected_error
 from vicinal.car.targets import LeftOut, Targets
 from vicinal.errors import InputError
@@ -61,7 +61,7 @@ class Rule:
         if self.settings.rule == "predictive":
             return predictive_log_density(targets, self.features, self._alpha_posterior, features)
         if self.weights is None:
-            return self._law(targets).log_density(features)
+            return self._law(targets, self.ridge).log_density(features)
         return np.tensordot(self.weights, self._terms(targets, features), 1)
 
     def left_out_evidence(self, folds: np.ndarray) -> np.ndarray:
@@ -126,18 +126,24 @@ class Rule:
             return priors
         return posterior(np.tensordot(self.weights[: len(LABEL_TERMS)], self._evidence.of_labels(targets), 1), priors)
 
-    def _law(self, targets: Targets) -> Conditional:
-        if not isinstance(targets, LeftOut):
-            return conditional(targets, self.features, self.parameters)
-        law = leave_one_out(targets, self.features, self.parameters.alpha, self.settings.estimator != "ml")
-        return replace(law, covariance=law.covariance + np.diag(self.ridge))
+    def _law(self, targets: Targets, ridge: np.ndarray) -> Conditional:
+        """(4) and (5), with this ridge on the estimate of Sigma."""
+        if isinstance(targets, LeftOut):
+            law = leave_one_out(targets, self.features, self.parameters.alpha, self.settings.estimator != "ml")
+            return replace(law, covariance=law.covariance + np.diag(ridge))
+        covariance = self.parameters.covariance + np.diag(ridge - self.ridge)
+        return conditional(targets, self.features, self.parameters._replace(covariance=covariance))
 
     def _terms(self, targets: Targets, features: np.ndarray) -> np.ndarray:
-        return self._evidence.of_everything(targets, features, self._law(targets).log_density(features))
+        """Each kind of evidence. The paper's density is taken with Sigma's correlations shrunk."""
+        odds = shrinkage_odds(self.parameters.covariance, self.design.size - self.design.rank)
+        law = self._law(targets, self.ridge + odds * self.parameters.covariance.diagonal())
+        law = replace(law, variance=law.variance / (1 + odds))
+        return self._evidence.of_everything(targets, features, law.log_density(features))
 
     def _tuned_weights(self, rows: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
         """The weights that best predict these training rows. `terms` are those of all rows left out, if known."""
-        design, start = self.design, np.full(len(TERMS), 0.25)
+        design, start = self.design, np.array(START)
         counts, coefficients = np.bincount(design.labels), design.kept.reshape(design.class_count, -1).sum(axis=1)
         rows = rows[(counts > coefficients)[design.labels[rows]]]  # the others' classes cannot spare a site
         if not len(rows):
