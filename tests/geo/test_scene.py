@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import rasterio.shutil
 from affine import Affine
+from rasterio.control import GroundControlPoint
 from rasterio.vrt import WarpedVRT
-from scenes import TRANSFORM, fields, pixel_box, polygons, write_raster
+from scenes import CRS, TRANSFORM, fields, pixel_box, polygons, write_raster
 
 from vicinal import InputError
-from vicinal.io import chunks, raster_file
+from vicinal.io import chunks, placement, raster_file
 from vicinal.io import scene as scene_module
 from vicinal.io.gdal import open_raster
 from vicinal.io.scene import open_scene
@@ -203,3 +204,27 @@ def test_what_cannot_be_an_image_is_refused_with_the_cause(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             read(images)
+
+
+def test_control_points_that_fit_a_geotransform_place_the_image(tmp_path):
+    points = [GroundControlPoint(row, col, *TRANSFORM @ (col, row)) for row in (0, 48) for col in (0, 48)]
+    scene, _, notes = read(write_raster(tmp_path / "a.tif", PIXELS, transform=None, gcps=points))
+    assert scene.grid.transform.almost_equals(TRANSFORM) and scene.grid.crs == CRS and "fitted" in notes
+    points[0].x += 100
+    scene, _, notes = read(write_raster(tmp_path / "b.tif", PIXELS, transform=None, gcps=points))
+    assert not scene.grid.is_georeferenced and "gdalwarp" in notes
+
+
+def test_another_spelling_of_the_crs_is_the_same_grid(tmp_path):
+    spelt = "+proj=tmerc +lon_0=15 +k=0.9996 +x_0=500000 +ellps=WGS84"
+    _, pixels, notes = read(
+        [write_raster(tmp_path / "a.tif", PIXELS), write_raster(tmp_path / "b.tif", PIXELS, crs=spelt)]
+    )
+    assert np.array_equal(pixels.stored[4:], PIXELS) and notes == ""
+
+
+def test_a_much_finer_mask_is_read_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "MOST_PIXELS", 3000)
+    fine = write_raster(tmp_path / "mask.tif", LARGE[0] % 2, transform=TRANSFORM @ Affine.scale(1 / 9))
+    pixels = read(write_raster(tmp_path / "image.tif", PIXELS), masks=[f"{fine}=0"])[1]
+    assert np.array_equal(pixels.valid, LARGE[0, 4::9, 4::9][:48, :48] % 2)

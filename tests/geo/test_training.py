@@ -14,7 +14,7 @@ from scenes import CRS, TRANSFORM, fields, pixel_box, polygons, write_raster
 from scipy import ndimage
 
 from vicinal import InputError
-from vicinal.io import label_raster, training
+from vicinal.io import label_raster, runs, training
 from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend
 from vicinal.io.raster_writers import map_writer
@@ -201,6 +201,7 @@ def test_patches_are_the_connected_components(labels):
     grid = Grid(labels.shape, Affine.identity(), None)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(label_raster, "STRIPE_PIXELS", 20)
+        patch.setattr(runs, "BATCH", 7)
         result, codes, _ = read(labels, grid)
     components = [ndimage.label(labels == code, np.ones((3, 3)))[0] for code in (1, 2)]
     expected = [(label, size) for label in (0, 1) for size in np.bincount(components[label].ravel())[1:]]
@@ -213,3 +214,14 @@ def test_of_too_many_patches_each_class_keeps_its_largest(monkeypatch):
     labels = np.array([[1, 1, 1, 0, 1, 1, 0, 1, 1, 1, 1, 0, 2]])
     _, codes, notes = read(labels, Grid(labels.shape, Affine.identity(), None))
     assert codes.tolist() == [[1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 0, 2]] and "3 largest" in notes
+
+
+def test_a_long_edge_in_degrees_follows_its_parallel():
+    latitude = polygons([1], [shapely.Point(TRANSFORM @ (24, 24))]).to_crs(4326).geometry.y[0]
+    halves = polygons([1, 2], shapely.box(14, [latitude, 44], 16, [46, latitude]), 4326)
+    assert np.array_equal(read(halves)[1], np.repeat([1, 2], 24 * 48).reshape(48, 48))
+
+
+def test_real_degrees_are_not_taken_for_pixels():
+    with pytest.raises(InputError, match="no geotransform"):
+        read(POLYGONS.to_crs(4326), Grid(GRID.shape, Affine.identity(), None))

@@ -80,3 +80,8 @@ def test_true_projections_have_nominal_areas_in_any_unit():
     assert PixelAreas(GRID, []).hectares(GRID.window) == pytest.approx(0.01)
     assert PixelAreas(feet, []).hectares(feet.window) == pytest.approx(0.0929034, rel=1e-5)
     assert not PixelAreas(Grid((9, 9), TRANSFORM, None), []).known
+
+
+def test_another_planet_has_its_own_size():
+    mars = Grid((180, 360), Affine(1, 0, -180, 0, -1, 90), CRS.from_string("+proj=longlat +R=3396190"))
+    assert PixelAreas(mars, []).hectares(mars.window).sum() * 1e4 == pytest.approx(4 * np.pi * 3396190**2, rel=1e-4)

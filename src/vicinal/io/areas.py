@@ -1,5 +1,7 @@
 """The ground area of pixels, in any CRS."""
 
+from functools import lru_cache
+
 import numpy as np
 from rasterio.crs import CRS
 
@@ -9,7 +11,6 @@ from vicinal.tiles import Window
 
 HECTARE = 10_000
 TOLERATED_DISTORTION = 0.01  # within this, as in a UTM zone, a 30 m pixel counts as the 900 m² that users expect
-EQUATORIAL_RADIUS, FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
 
 
 class PixelAreas:
@@ -57,14 +58,26 @@ class PixelAreas:
             np.add.outer(0.5 + np.array([-near, near, 0, 0]), cols),
             np.add.outer(0.5 + np.array([0, 0, -near, near]), rows),
         )
-        left, right, top, bottom = _geocentric(*np.radians(convert(self._grid.crs, CRS.from_epsg(4326), x, y)))
+        left, right, top, bottom = _geocentric(self._grid.crs, x, y)
         area = np.linalg.norm(np.cross(right - left, bottom - top), axis=-1) / (2 * near) ** 2
         return np.nan_to_num(area) / HECTARE
 
 
-def _geocentric(longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
-    eccentricity_squared = FLATTENING * (2 - FLATTENING)
-    normal = EQUATORIAL_RADIUS / np.sqrt(1 - eccentricity_squared * np.sin(latitude) ** 2)
+@lru_cache(maxsize=4)
+def _body(wkt: str) -> tuple[CRS, float, float]:
+    """A CRS's own latitude and longitude, and its ellipsoid's radius and squared eccentricity; it may be Mars's."""
+    import pyproj
+
+    geodetic = pyproj.CRS(wkt).geodetic_crs
+    assert geodetic is not None and geodetic.ellipsoid is not None
+    major, minor = geodetic.ellipsoid.semi_major_metre, geodetic.ellipsoid.semi_minor_metre
+    return CRS.from_wkt(geodetic.to_wkt()), major, 1 - (minor / major) ** 2
+
+
+def _geocentric(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    geodetic, radius, eccentricity_squared = _body(crs.to_wkt())
+    longitude, latitude = convert(crs, geodetic, x, y) * geodetic.units_factor[1]
+    normal = radius / np.sqrt(1 - eccentricity_squared * np.sin(latitude) ** 2)
     parallel, height = normal * np.cos(latitude), normal * (1 - eccentricity_squared) * np.sin(latitude)
     return np.stack([parallel * np.cos(longitude), parallel * np.sin(longitude), height], axis=-1)
 

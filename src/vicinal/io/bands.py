@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePath
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def find_bands(raster: Raster, token: str) -> list[int]:
     named = [n for n, band in enumerate(raster.bands) if band.description.casefold() == token.casefold()]
     if match and not named:
         raise no_such_band(raster, token)
-    if count == 1 and re.search(rf"(?<![a-z0-9]){re.escape(token)}(?![a-z0-9])", PurePath(raster.name).stem, re.I):
+    if count == 1 and re.search(rf"(?<![a-z0-9]){re.escape(token)}(?![a-z0-9])", raster.stem, re.I):
         return [0]
     return named
 
@@ -85,11 +84,10 @@ def band_names(chosen: Sequence[tuple[Raster, int]]) -> list[str]:
     several = len({id(raster) for raster, _ in chosen}) > 1
 
     def candidates(position: int, raster: Raster, band: int) -> list[str]:
-        stem = PurePath(raster.name).stem if raster.files else raster.name
         own, number = raster.bands[band].description, f"band {band + 1}"
         if not several:
             return [own or number, f"{own} ({number})"]
-        full = stem if len(raster.bands) == 1 else f"{stem} {own or number}"
+        full = raster.stem if len(raster.bands) == 1 else f"{raster.stem} {own or number}"
         return [own or full, full, f"{full} (band {position + 1})"]
 
     options = [candidates(position, *pair) for position, pair in enumerate(chosen)]

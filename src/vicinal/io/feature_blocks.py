@@ -1,6 +1,6 @@
 """From labelled geometries to blocks that share no pixel."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,10 @@ def label_column(features: Features, label: str | None, notes: list[str]) -> np.
             raise InputError(f"Name the column of {features.name} that holds the classes with --label; {has}.")
         label = candidates[0]
         notes.append(f"The classes were read from the column '{label}' of {features.name}.")
-    return features.column(label)
+    column = features.column(label)
+    if not all(isinstance(value, Hashable) for value in column):
+        raise InputError(f"The column '{label}' of {features.name} holds lists, but each feature needs one class.")
+    return column
 
 
 def place_labelled(

@@ -9,6 +9,7 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
+from vicinal.errors import InputError
 from vicinal.tiles import Window
 
 ALIGNED = 1e-3  # grids that agree within this share of a pixel are the same
@@ -46,13 +47,20 @@ class Grid:
 
     def offset_in(self, other: "Grid") -> tuple[int, int] | None:
         """The (row, column) of `other` at which this grid starts; None unless their pixels coincide."""
-        if self.crs != other.crs:
+        if not self.is_in(other.crs):
             return None
         cols, rows = self.corners()
         there = apply(~other.transform, *apply(self.transform, cols, rows))
         shifts = np.array([there[1] - rows, there[0] - cols])
         first = shifts[:, :1].round()
         return (int(first[0, 0]), int(first[1, 0])) if np.abs(shifts - first).max() < ALIGNED else None
+
+    def is_in(self, crs: CRS | None) -> bool:
+        """Whether this is its CRS, however spelt: programs write one CRS in ways that do not compare equal."""
+        if crs == self.crs or not (is_on_earth(crs) and is_on_earth(self.crs)):
+            return crs == self.crs
+        there = convert(self.crs, crs, *apply(self.transform, *self.corners()))
+        return bool(np.allclose(apply(~self.transform, *there), self.corners(), 0, ALIGNED))
 
     def to_dict(self) -> dict[str, Any]:
         crs = self.crs.to_wkt() if self.crs else None
@@ -107,5 +115,12 @@ def convert(source: CRS, target: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarra
 @lru_cache(maxsize=16)
 def _transformer(source: str, target: str) -> Any:
     from pyproj import Transformer  # rasterio's own conversion fails altogether if one point does
+    from pyproj.exceptions import ProjError
 
-    return Transformer.from_crs(source, target, always_xy=True)
+    try:
+        return Transformer.from_crs(source, target, always_xy=True)
+    except ProjError as error:
+        names = (crs_name(CRS.from_wkt(wkt)) for wkt in (source, target))
+        raise InputError(
+            "Coordinates cannot be converted from {} to {}; check each file's CRS.".format(*names)
+        ) from error

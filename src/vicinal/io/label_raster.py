@@ -65,7 +65,7 @@ class LabelRaster:
         return [code]
 
 
-def is_raster(source: Any) -> bool:
+def is_raster(source: Any, label: str | None) -> bool:
     """Whether labels come as a raster. What is neither raster nor vector is left for either reader to refuse."""
     if not isinstance(source, str | os.PathLike):
         return isinstance(source, np.ndarray) or hasattr(source, "dims")
@@ -74,8 +74,10 @@ def is_raster(source: Any) -> bool:
         return True
     if path.lower().endswith((".csv", ".txt")):  # which GDAL would take for a grid
         return False
+    if label is not None and path.lower().endswith(".gpkg"):  # which may hold both
+        return False
     try:
-        open_rasters(path, ChunkStore())
+        open_rasters(path, ChunkStore(), [])
     except InputError:
         return False
     return True
@@ -83,7 +85,7 @@ def is_raster(source: Any) -> bool:
 
 def open_labels(source: Any, grid: Grid | None, onto: str, notes: list[str]) -> LabelRaster:
     """Read on `grid`, the grid of `onto`, or else on its own."""
-    rasters = open_rasters(source, ChunkStore())
+    rasters = open_rasters(source, ChunkStore(), notes)
     raster = rasters[0]
     if (count := sum(band.colour != "alpha" for own in rasters for band in own.bands)) > 1:
         raise InputError(f"{raster.name} has {count} bands, but a raster of classes has one, of integer codes.")

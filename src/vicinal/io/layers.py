@@ -39,14 +39,16 @@ class Layer:
         return Patch(values[:0], kept if valid is None else kept | ~valid)
 
 
-def open_rasters(source: Any, store: ChunkStore) -> list[Raster]:
-    return [open_file(os.fspath(source), store)] if isinstance(source, str | os.PathLike) else open_arrays(source)
+def open_rasters(source: Any, store: ChunkStore, notes: list[str]) -> list[Raster]:
+    return (
+        [open_file(os.fspath(source), store, notes)] if isinstance(source, str | os.PathLike) else open_arrays(source)
+    )
 
 
-def open_masks(mask: Any, store: ChunkStore) -> list[MaskBand]:
+def open_masks(mask: Any, store: ChunkStore, notes: list[str]) -> list[MaskBand]:
     source, token, rule = parse_mask(mask)
     found = []
-    for raster in open_rasters(source, store):
+    for raster in open_rasters(source, store, notes):
         if token is not None:
             bands = find_bands(raster, token)
             if not bands:

@@ -1,7 +1,6 @@
 """Cloud and quality masks: FILE[:BAND]=fmask|scl|qa_pixel|VALUES."""
 
 import re
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ HIDDEN = {
     "qa_pixel": _CODES & 0b11111 != 0,
 }
 POSSIBLE = {"fmask": (_CODES < 256) & (_CODES != 5), "scl": _CODES <= 11, "qa_pixel": (_CODES < 2) | (_CODES >= 256)}
+MOST_CODES = 40  # in a sample of a mask; with more, it is a band that was named for having been masked
 _RANGE = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s*-\s*(-?\d+(?:\.\d+)?))?")
 
 
@@ -77,9 +77,11 @@ def check_rule(raster: Raster, band: int, rule: Rule) -> None:
 
 def recognised_rule(raster: Raster, band: int) -> Rule | None:
     """The rule for a band whose name and values are both those of a known mask."""
-    names = raster.bands[band].description + " " + (PurePath(raster.name).stem if len(raster.bands) == 1 else "")
+    names = raster.bands[band].description + " " + (raster.stem if len(raster.bands) == 1 else "")
     match = re.search(r"(?<![a-z])c?(fmask|scl|qa_pixel)(?![a-z])", names.lower())
-    return Rule(match[1]) if match and not _strange_values(raster, band, match[1]) else None
+    if not match or _strange_values(raster, band, match[1]) or len(np.unique(raster.sample(band))) > MOST_CODES:
+        return None
+    return Rule(match[1])
 
 
 def fmask_codes(raster: Raster, band: int) -> list[int]:

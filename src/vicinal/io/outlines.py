@@ -13,6 +13,7 @@ from vicinal.io.vectors import Features
 from vicinal.tiles import Window
 
 DECIMALS = 6  # of a pixel; rounding keeps a vertex that was snapped to the grid on it through a reprojection
+LONGEST_EDGE = 0.05  # degrees; a longer edge would bend noticeably when projected
 
 
 class Outline(NamedTuple):
@@ -32,8 +33,12 @@ class Outline(NamedTuple):
 def to_pixels(features: Features, grid: Grid, notes: list[str]) -> np.ndarray:
     """Valid geometries in (column, row) coordinates; None for a row that has none or cannot be placed."""
     geometries = _repaired(features, notes)
+    crs = CRS.from_user_input(features.crs) if features.crs else None
+    if crs and crs.is_geographic and grid.crs and grid.crs.is_projected:
+        in_degrees = (np.abs(shapely.bounds(geometries)) <= 360).all(axis=1)
+        geometries[in_degrees] = shapely.segmentize(geometries[in_degrees], LONGEST_EDGE)
     xy, owners = shapely.get_coordinates(geometries, return_index=True)
-    pixels = np.column_stack(apply(~grid.transform, *_on_grid(features, xy[:, 0], xy[:, 1], grid, notes))).round(
+    pixels = np.column_stack(apply(~grid.transform, *_on_grid(features, crs, xy[:, 0], xy[:, 1], grid, notes))).round(
         DECIMALS
     )
     placed = shapely.set_coordinates(geometries, np.nan_to_num(pixels))
@@ -131,12 +136,13 @@ def _repaired(features: Features, notes: list[str]) -> np.ndarray:
 
 
 def _on_grid(
-    features: Features, x: np.ndarray, y: np.ndarray, grid: Grid, notes: list[str]
+    features: Features, crs: CRS | None, x: np.ndarray, y: np.ndarray, grid: Grid, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates in the grid's CRS."""
     name = features.name
-    crs = CRS.from_user_input(features.crs) if features.crs else None
     if not grid.is_georeferenced:
+        if crs and crs.is_geographic and len(x) > 1 and max(np.ptp(x), np.ptp(y)) < 2:  # real degrees, not pixels
+            raise nowhere(features, grid, "the image")
         upward = np.sum(y < 0) > np.sum(y > 0)  # as QGIS draws such an image
         rows = "minus rows" if upward else "rows"
         notes.append(f"The image has no georeferencing, so the coordinates of {name} were read as columns and {rows}.")
@@ -156,7 +162,7 @@ def _on_grid(
         notes.append(
             f"The coordinates of {name} cannot be degrees, as it says, and were assumed to be in the image's CRS."
         )
-    elif crs != grid.crs:
+    elif not grid.is_in(crs):
         notes.append(f"The layer {name} was reprojected from {crs_name(crs)} to {crs_name(grid.crs)}.")
         x, y = convert(crs, grid.crs, x, y)
     if grid.crs.is_geographic and grid.bounds[2] > 180:  # longitudes that run on past the antimeridian

@@ -12,6 +12,7 @@ from vicinal.io.raster import Patch, Raster
 from vicinal.tiles import Window
 
 EXACT_EVERY = 16  # pixels, between which a reprojection is interpolated
+MOST_PIXELS = 2**22  # of the source, in one read
 NUDGE = 1e-6  # of a pixel, so that rounding cannot move a centre that lies on an edge
 
 
@@ -31,6 +32,8 @@ class Placement:
         rows, cols, inside, needed = self._locate(window)
         if not inside.any():
             return Patch(np.zeros((len(bands), *inside.shape), raster.dtype), inside)
+        if needed.height * needed.width > max(MOST_PIXELS, 4 * inside.size) and inside.size > 1:
+            return self._read_halves(raster, bands, window)
         values, valid = raster.read(bands, needed)
         rows, cols = (rows - needed.row).clip(0, needed.height - 1), (cols - needed.col).clip(0, needed.width - 1)
         return Patch(_pick(values, rows, cols), inside if valid is None else inside & _pick(valid, rows, cols))
@@ -45,6 +48,14 @@ class Placement:
         if self.source.crs != self.target.crs:
             x, y = convert(self.target.crs, self.source.crs, x, y)
         return np.array(apply(~self.source.transform, x, y))
+
+    def _read_halves(self, raster: Raster, bands: Sequence[int], window: Window) -> Patch:
+        """A much finer or a turned source is read in pieces, to bound the memory."""
+        axis = 0 if window.height > window.width else 1
+        size = (-(-window.height // 2), window.width) if axis == 0 else (window.height, -(-window.width // 2))
+        halves = [self.read(raster, bands, half) for half in window.tiles(*size)]
+        valid = [np.ones(values.shape[1:], bool) if valid is None else valid for values, valid in halves]
+        return Patch(np.concatenate([half.values for half in halves], axis + 1), np.concatenate(valid, axis))
 
     def _aligned(self, window: Window) -> Window | None:
         """The same pixels in the source, if it has them all."""
@@ -88,12 +99,12 @@ def place(raster: Raster, grid: Grid, onto: str, notes: list[str]) -> Placement:
     if own.crs != grid.crs and not (is_on_earth(own.crs) and is_on_earth(grid.crs)):
         notes.append(f"As one of them has no CRS, {name} and {onto} were assumed to have the same.")
         own = replace(own, crs=grid.crs)
-    placement = Placement(own, grid)
+    placement = Placement(replace(own, crs=grid.crs) if grid.is_in(own.crs) else own, grid)
     covered = _share_covered(placement)
     if not covered and not _share_covered(Placement(grid, own)):
         raise InputError(f"{name} ({own.extent()}) does not overlap {onto} ({grid.extent()}).")
     if placement.offset is None:
-        reprojected = f" from {crs_name(own.crs)}" if own.crs != grid.crs else ""
+        reprojected = f" from {crs_name(own.crs)}" if placement.source.crs != grid.crs else ""
         notes.append(f"The raster {name} was resampled{reprojected} to the grid of {onto}, by nearest neighbour.")
     if covered < 0.99:
         notes.append(f"The raster {name} covers only about {covered:.0%} of {onto}.")

@@ -1,5 +1,6 @@
 """What files and arrays have in common: a grid of bands, read a window at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,10 @@ class Raster(ABC):
     dtype: np.dtype
     chunk: tuple[int, int] | None  # the height and width in which it is decoded; None if any window is as cheap
     files: tuple[str, ...]
+
+    @property
+    def stem(self) -> str:
+        return re.sub(r"\.\w+$", "", self.name) if self.files else self.name
 
     @property
     def is_lazy(self) -> bool:

@@ -11,21 +11,16 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio.enums import Interleaving, MaskFlags
+from rasterio.enums import Interleaving
 from rasterio.errors import CRSError, RasterioError
 from rasterio.io import MemoryFile
 
 from vicinal.errors import InputError
 from vicinal.io.chunks import ChunkStore
-from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window, tiff_block
-from vicinal.io.grid import Grid
-from vicinal.io.labels import listing
+from vicinal.io.datasets import check_dataset, chunk_shape, grid_of, mask_band
+from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window
 from vicinal.io.raster import Band, Patch, Raster
-from vicinal.limits import check_limit
 from vicinal.tiles import Window
-
-LEAST_CHUNK_SIDE = 256
-LEAST_CHUNK_PIXELS = LEAST_CHUNK_SIDE**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +53,14 @@ class RasterFile(Raster):
 
     def class_names(self) -> dict[int, str]:
         with self._dataset() as dataset:
-            tags = dataset.tags(1)
+            matches = ((re.fullmatch(rf"{CLASS_TAG}(-?\d+)", key), name) for key, name in dataset.tags(1).items())
+            if tagged := {int(match[1]): name for match, name in matches if match}:
+                return tagged
             with MemoryFile(ext="vrt") as copy:  # rasterio does not offer GDAL's category names, but a VRT lists them
                 rasterio.shutil.copy(dataset, copy.name, driver="VRT")
-                categories = ElementTree.fromstring(copy.read()).findall("VRTRasterBand[1]/CategoryNames/Category")
-        names = {code: category.text for code, category in enumerate(categories) if category.text}
-        return names | {
-            int(m[1]): name for key, name in tags.items() if (m := re.fullmatch(rf"{CLASS_TAG}(-?\d+)", key))
-        }
+                root = ElementTree.fromstring(copy.read().decode(errors="replace"))
+        categories = root.findall("VRTRasterBand[1]/CategoryNames/Category")
+        return {code: category.text for code, category in enumerate(categories) if category.text}
 
     @contextmanager
     def _dataset(self) -> Iterator[Any]:
@@ -90,10 +85,11 @@ class RasterFile(Raster):
             return Patch(values, dataset.read_masks(masks, window=where).all(axis=0) if masks else None)
 
 
-def open_file(path: str, store: ChunkStore) -> RasterFile:
+def open_file(path: str, store: ChunkStore, notes: list[str]) -> RasterFile:
+    name = os.path.basename(path.rstrip("/")).replace('"', "")
     absolute = os.path.abspath(path) if os.path.exists(path) else path  # Dask's workers have folders of their own
     with _reading(absolute, "it must be a raster that GDAL can open"), open_raster(absolute) as dataset:
-        _check(dataset, path)
+        check_dataset(dataset, path)
         colours = (colour.name for colour in dataset.colorinterp)
         descriptions = (" ".join((text or "").split()) for text in dataset.descriptions)
         nodata = (
@@ -101,15 +97,15 @@ def open_file(path: str, store: ChunkStore) -> RasterFile:
             for value, dtype in zip(dataset.nodatavals, dataset.dtypes, strict=True)
         )
         return RasterFile(
-            name=os.path.basename(path.rstrip("/")),
-            grid=Grid(dataset.shape, dataset.transform, dataset.crs or None),
+            name=name,
+            grid=grid_of(dataset, name, notes),
             bands=tuple(map(Band, descriptions, nodata, dataset.scales, dataset.offsets, colours)),
             dtype=np.result_type(*set(dataset.dtypes)),
-            chunk=_chunk_shape(dataset),
+            chunk=chunk_shape(dataset),
             files=tuple(dataset.files),
             path=absolute,
             store=store,
-            mask_bands=tuple(_mask_band(number, set(flags)) for number, flags in enumerate(dataset.mask_flag_enums, 1)),
+            mask_bands=tuple(mask_band(number, set(flags)) for number, flags in enumerate(dataset.mask_flag_enums, 1)),
             is_interleaved=dataset.interleaving == Interleaving.pixel,
         )
 
@@ -126,54 +122,3 @@ def _reading(path: str, advice: str, direct: bool = False) -> Iterator[None]:
         if why == "No such file or directory":
             raise InputError(f"{path} does not exist.") from error
         raise InputError(f"{path} cannot be read ({why}); {advice}.") from error
-
-
-def _check(dataset: Any, path: str) -> None:
-    if not dataset.count:
-        parts = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
-        names = listing((f"'{name}'" for name in parts or dataset.subdatasets), 30)
-        raise InputError(f"{path} has no bands of its own; give one or more of its subdatasets: {names or 'none'}.")
-    check_limit("bands", dataset.count, f"make a file with fewer than {path} has")
-    if any("complex" in dtype for dtype in dataset.dtypes):
-        raise InputError(f"{path} holds complex numbers; convert them to amplitude or decibels first.")
-    if dataset.transform.is_degenerate:
-        raise InputError(f"The geotransform of {path} gives its pixels no size; mend or remove it.")
-    if os.path.isfile(path) and (size := os.path.getsize(path)) < (least := _least_size(dataset)):
-        raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {least:,}.")
-
-
-def _least_size(dataset: Any) -> int:
-    """Past the end of an ENVI file, or of a TIFF's strips when they are read directly, GDAL reports no failure."""
-    if dataset.driver == "ENVI" and dataset.tags(ns="ENVI").get("file_compression") != "1":
-        return _pixel_bytes(dataset)
-    if dataset.driver != "GTiff":
-        return 0
-    row, col = ((side - 1) // block for side, block in zip(dataset.shape, dataset.block_shapes[0], strict=True))
-    return max(sum(tiff_block(dataset, band, row, col)) for band in dataset.indexes)
-
-
-def _pixel_bytes(dataset: Any) -> int:
-    return dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
-
-
-def _mask_band(number: int, flags: set[MaskFlags]) -> int | None:
-    """None where GDAL's mask only restates a nodata value or an alpha band, which are judged from the values."""
-    if flags & {MaskFlags.all_valid, MaskFlags.alpha} or flags == {MaskFlags.nodata}:
-        return None
-    return 1 if MaskFlags.per_dataset in flags else number
-
-
-def _chunk_shape(dataset: Any) -> tuple[int, int] | None:
-    """Whole blocks of the file, and enough to be worth a call; None for a TIFF that can be read directly."""
-    is_plain = dataset.driver == "GTiff" and dataset.compression is None and os.path.isfile(dataset.name)
-    if is_plain and os.path.getsize(dataset.name) >= _pixel_bytes(dataset):
-        return None
-    height, width = dataset.block_shapes[0]
-    if dataset.driver == "VRT" and len(dataset.files) > 1 and os.path.isfile(dataset.files[1]):
-        with open_raster(dataset.files[1]) as source:  # a VRT's own blocks say nothing of the cost
-            if source.count:
-                height, width = source.block_shapes[0]
-                width = dataset.width if width >= source.width else width
-    if width >= dataset.width:
-        return height * -(-LEAST_CHUNK_PIXELS // (height * dataset.width)), dataset.width
-    return height * -(-LEAST_CHUNK_SIDE // height), width * -(-LEAST_CHUNK_SIDE // width)

@@ -11,6 +11,8 @@ from vicinal.io.grid import Grid
 from vicinal.io.label_raster import LabelRaster, stripes
 from vicinal.tiles import Window
 
+BATCH = 2**18  # runs
+
 
 class Runs(NamedTuple):
     """Stretches of one code along a row, in reading order."""
@@ -20,7 +22,7 @@ class Runs(NamedTuple):
     ends: np.ndarray  # one past the last column
     codes: np.ndarray
 
-    def only(self, chosen: np.ndarray) -> "Runs":
+    def only(self, chosen: np.ndarray | slice) -> "Runs":
         return Runs(*(field[chosen] for field in self))
 
 
@@ -40,15 +42,22 @@ def read_runs(labels: LabelRaster, grid: Grid) -> Runs:
 
 def patch_of_each(runs: Runs) -> np.ndarray:
     """Number the patches: runs of one code belong together if they touch, even at a corner."""
-    width = int(runs.ends.max()) + 1
-    row_starts = runs.rows.astype(np.int64) * width
-    first = np.searchsorted(row_starts + runs.ends, row_starts + width + runs.starts)
-    counts = np.searchsorted(row_starts + runs.starts, row_starts + width + runs.ends, "right") - first
-    upper = np.repeat(np.arange(len(first)), counts)
+    count = len(runs.rows)
+    pairs = np.hstack([_touching(runs, start) for start in range(0, count, BATCH)])
+    return connected_components(coo_array((np.ones(pairs.shape[1], bool), pairs), (count, count)), directed=False)[1]
+
+
+def _touching(runs: Runs, start: int) -> np.ndarray:
+    """The positions, (2, pairs), of one batch's runs and those of the same code that they touch in the next row."""
+    size = len(runs.rows[start : start + BATCH])
+    near = runs.only(slice(start, np.searchsorted(runs.rows, runs.rows[start + size - 1] + 1, "right")))
+    width = int(near.ends.max()) + 1
+    starts, ends = (near.rows.astype(np.int64) * width + cols for cols in (near.starts, near.ends))
+    first = np.searchsorted(ends, starts[:size] + width)
+    counts = np.searchsorted(starts, ends[:size] + width, "right") - first
+    upper = np.repeat(np.arange(size), counts)
     lower = np.arange(len(upper)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    joined = runs.codes[upper] == runs.codes[lower]
-    links = coo_array((np.ones(joined.sum(), bool), (upper[joined], lower[joined])), (len(first), len(first)))
-    return connected_components(links, directed=False)[1]
+    return np.array([upper, lower], np.int32)[:, near.codes[upper] == near.codes[lower]] + start
 
 
 def patch_masks(runs: Runs, patches: np.ndarray) -> Iterator[tuple[Runs, Window, np.ndarray]]:

@@ -65,12 +65,6 @@ class Scene:
         rasters = [raster.for_worker(layer.placement.needs(window)) for layer, raster in pairs]
         return partial(_read_from, replace(self, rasters=()), window), rasters
 
-    def delayed_read(self, window: Window) -> Any:
-        import dask
-
-        read, rasters = self.for_worker(window)
-        return dask.delayed(read, pure=False)(*rasters)
-
     def tiles(self, side: int) -> list[Window]:
         """Cover the scene with tiles of at most this side, in an order that decodes each chunk about once."""
         width = self.grid.shape[1]
@@ -125,11 +119,11 @@ def open_scene(
         raise InputError("The scale and the offset must be finite numbers, and the scale cannot be zero.")
     store = ChunkStore()
     sources = images if isinstance(images, list | tuple) else [images]
-    rasters = [raster for source in sources for raster in open_rasters(source, store)]
+    rasters = [raster for source in sources for raster in open_rasters(source, store, notes)]
     if not rasters:
         raise InputError("No image was given.")
     given_masks = [
-        found for mask in ([masks] if isinstance(masks, str) else masks) for found in open_masks(mask, store)
+        found for mask in ([masks] if isinstance(masks, str) else masks) for found in open_masks(mask, store, notes)
     ]
     asked = [None] * len(rasters) if bands is None else select_bands(rasters, band_tokens(bands))
 

@@ -31,7 +31,7 @@ def read_training(
     notes: list[str],
 ) -> Training:
     """Every class of the legend has a block, and there are at least two."""
-    if is_raster(source):
+    if is_raster(source, label):
         notes.extend(f"The column '{c}' was not used, as the labels are a raster." for c in (label, names) if c)
         name, legend, blocks = _raster_training(source, grid, ignore, notes)
     else:
@@ -72,7 +72,8 @@ def _raster_training(source: Any, grid: Grid, ignore: Iterable[Any], notes: list
 
     labels = open_labels(source, grid, "the image", notes)
     name, runs = labels.raster.name, read_runs(labels, grid)
-    values, which = np.unique(runs.codes, return_inverse=True)
+    values = np.unique(runs.codes)
+    which = np.searchsorted(values, runs.codes).astype(np.uint8)
     codes = [int(value) for value in values]
     background = labels.background(dict(zip(codes, np.bincount(which, runs.ends - runs.starts), strict=True)), notes)
     legend, positions = encode_labels(

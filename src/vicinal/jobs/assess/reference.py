@@ -35,7 +35,7 @@ class Pairs(NamedTuple):
 
 
 def read_pairs(source: Any, census: Census, label: str | None, ignore: Iterable[Any], notes: list[str]) -> Pairs:
-    if is_raster(source):
+    if is_raster(source, label):
         return _from_raster(source, census, ignore, notes)
     features = read_features(source, needs=label, notes=notes)
     labelled = place_labelled(features, census.grid, label_column(features, label, notes), None, ignore, notes)
