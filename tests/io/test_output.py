@@ -126,6 +126,14 @@ def test_the_next_run_restores_what_a_killed_run_was_replacing(tmp_path, fatal):
     assert contents(tmp_path) == EARLIER
 
 
+def test_a_run_on_another_machine_that_shares_the_disk_is_left_alone(tmp_path):
+    elsewhere = "import platform; platform.node = lambda: 'elsewhere'" + DIE_WHILE_RENAMING
+    assert subprocess.run([sys.executable, "-c", elsewhere, tmp_path / "theirs", "0"]).returncode == 9
+    [work] = tmp_path.iterdir()
+    write(tmp_path / "ours", LATER)
+    assert (work / "new" / "map.tif").exists()
+
+
 names = st.sets(st.sampled_from(["map.tif", "a b.csv", "forêt.json", "report.html"]))
 
 

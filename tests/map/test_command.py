@@ -61,10 +61,13 @@ def test_what_a_mask_hides_is_unobserved_and_changes_nothing_else(scene):
     assert report["areas"]["unobserved_pixels"] == 3 * 48
 
 
-def test_an_area_of_interest_limits_the_map_but_not_the_training(scene):
+def test_an_area_of_interest_limits_the_map_but_not_the_training(scene, tile_side):
+    tile_side(16)
     polygons([0], [pixel_box(0, 0, 12, 24)]).to_file("aoi.gpkg")
-    report = run_map("image.tif", *TRAIN, "--aoi", "aoi.gpkg")
+    report = run_map("image.tif", *TRAIN, "--aoi", "aoi.gpkg", "--probabilities")
     classes = raster("out/map.tif")
+    assert (raster("out/probabilities.tif").mask == classes.mask).all()
+    assert (raster("out/confidence.tif").mask == classes.mask).all()
     assert classes.count() == classes[:12, :24].count() == sum(report["areas"]["pixels"]) == 12 * 24
     assert report["areas"]["unobserved_pixels"] == 0
     assert sum(report["training"]["polygons"]) == 16

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from distributed import Client
 from map_runs import TRAIN, raster, refusal, run_map
 from scenes import CRS, TRANSFORM
 
-from vicinal import map_image
+from vicinal import InputError, map_image
 from vicinal.jobs.map.summary import Summary
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -76,11 +77,10 @@ def test_an_xarray_is_read_on_the_workers_only(scene, lazy_image, cluster):
     assert (cluster[0].compute(result.to_xarray()["map"]).result() == local.map).all()
 
 
-def test_a_worker_that_cannot_read_the_image_says_so(scene, cluster, capsys, monkeypatch):
-    run_map("image.tif", *TRAIN, out="first")
-    result = map_image("image.tif", model="first/model.json", scheduler=cluster[0])
-    Path("image.tif").unlink()
-    with pytest.raises(ValueError, match=r"image\.tif"):
+def test_a_worker_that_cannot_read_the_image_says_so(scene, cluster):
+    result = map_image("image.tif", "train.gpkg", label="class", scheduler=cluster[0])
+    os.truncate("image.tif", 1000)
+    with pytest.raises(InputError, match=r"image\.tif"):
         result.save("out")
     assert not Path("out").exists()
 
@@ -88,7 +88,8 @@ def test_a_worker_that_cannot_read_the_image_says_so(scene, cluster, capsys, mon
 @pytest.mark.parametrize("killed", [False, True])
 def test_the_commands_files_are_identical_even_if_a_worker_is_killed(scene, cluster, tile_side, monkeypatch, killed):
     client, workers = cluster
-    tile_side(6)
+    tile_side(8)
+    monkeypatch.setattr("vicinal.jobs.map.cluster.BATCH_PIXELS_PER_THREAD", 2**14)  # so that work is left to lose
     arguments = "image.tif", *TRAIN, "--probabilities", "--parcels", "train.gpkg"
     local = run_map(*arguments, out="local")
     add, calls = Summary.add, itertools.count()

@@ -60,12 +60,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="ignore"), _termination_as_interrupt():
             if argv is None:  # the process is ours
                 hasten(args)
+                sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             from vicinal.cli.compiling import announce_compiling
 
             with announce_compiling():
                 import_module(f"vicinal.cli.{args.command}").run(args)
     except InputError as error:
         return _fail(str(error), 2)
+    except BrokenPipeError:  # nobody reads what is printed after the work
+        return 1
     except OSError as error:
         return _fail(f"{error}. The output folder is as it was.", 1)
     except MemoryError:

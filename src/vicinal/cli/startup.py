@@ -21,8 +21,8 @@ def hasten(args: Namespace) -> None:
     _keep_freed_memory()
     # numba loads all of SciPy's linear algebra just to choose how it would compile np.convolve.
     _import_without("numba.np.arraymath", "scipy.linalg.cython_blas")
-    if args.train and not args.parcels:
-        # pyogrio loads these for its data frames, but training data is read as plain arrays.
+    if (args.train or args.aoi) and not args.parcels:
+        # pyogrio loads these for its data frames, but polygons are read as plain arrays.
         _import_without("pyogrio", "geopandas", "pandas", "pyarrow", "pyproj")
 
 

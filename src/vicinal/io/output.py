@@ -7,6 +7,7 @@ format of `sha256sum`, records which files are ours: an earlier output that the 
 import hashlib
 import json
 import os
+import platform
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,8 @@ from pathlib import Path
 from vicinal.errors import InputError
 
 CHECKSUMS = ".vicinal.sha256"
-WORK_PREFIX = ".vicinal-partial-"
+# Then a process id, which says whether a run is alive only on its own machine; others may share the disk.
+WORK_PREFIX = f".vicinal-partial-{hashlib.sha256(platform.node().encode()).hexdigest()[:8]}-"
 # What GDAL, QGIS and SQLite keep beside a file. Left there, they would show the old file's content over the new one's.
 SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
 

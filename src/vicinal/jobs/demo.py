@@ -55,8 +55,8 @@ def run_demo(folder: str | os.PathLike[str], overwrite: bool = False) -> Demo:
         result = map_image(stage / IMAGE, stage / PATCHES)
         result.write_into(stage)
         mapped = result.read().map
-    errors = ((classes != reference)[scored].mean() for classes in (mapped, maximum_likelihood(image, patches)))
-    return Demo(count, np.count_nonzero(patches), np.count_nonzero(scored), *errors, result.notes)
+    ours, ordinary = ((classes != reference)[scored].mean() for classes in (mapped, maximum_likelihood(image, patches)))
+    return Demo(count, int((patches > 0).sum()), int(scored.sum()), ours, ordinary, result.notes)
 
 
 def draw_patches(reference: np.ndarray) -> tuple[np.ndarray, int]:

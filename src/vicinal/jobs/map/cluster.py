@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
 
 import dask
@@ -18,8 +17,11 @@ from vicinal.threads import thread_count
 from vicinal.tiles import Pixels, Window
 
 Result = TypeVar("Result")
+Tasks = Iterator[tuple[Window, Callable[[Pixels], Any]]]
 
-WINDOWS_PER_THREAD = 4  # in one batch; neighbours in a batch share the chunks that their halos overlap
+# The windows of one batch share the chunks that they overlap, so small windows go in large numbers.
+BATCH_PIXELS_PER_THREAD = 2**21
+LEAST_WINDOW_PIXELS = 2**13  # what a task counts as, however small its window
 
 
 class DaskSurvey:
@@ -29,33 +31,37 @@ class DaskSurvey:
         self.scene = scene
 
     def __call__(self, tasks: Iterable[tuple[Window, Callable[[Pixels], Result]]]) -> Iterator[Result]:
-        calls = (delayed_call(self.scene, window, function) for window, function in tasks)
         try:
             client = Client.current()
         except ValueError:
-            return _on_own_scheduler(calls)
-        return _on_cluster(calls, client)
+            return self._on_own_scheduler(iter(tasks))
+        return self._on_cluster(iter(tasks), client)
 
+    def _on_own_scheduler(self, tasks: Tasks) -> Iterator[Any]:
+        while batch := self._batch(tasks, thread_count()):
+            yield from dask.compute(*batch)
 
-def _on_own_scheduler(calls: Iterator[Delayed]) -> Iterator[Any]:
-    while batch := list(islice(calls, WINDOWS_PER_THREAD * thread_count())):
-        yield from dask.compute(*batch)
+    def _on_cluster(self, tasks: Tasks, client: Client) -> Iterator[Any]:
+        running: list[Any] = []
+        try:
+            while True:  # the workers start on the next batch while this one is consumed
+                batch = self._batch(tasks, max(sum(client.nthreads().values()), 1))
+                finishing, running = running, client.compute(batch) if batch else []
+                if not (finishing or running):
+                    return
+                yield from client.gather(finishing)
+        except KilledWorker as error:
+            raise OSError("Several Dask workers in turn died on one window; give each worker more memory") from error
+        except CancelledError as error:
+            raise OSError("The Dask scheduler went away or cancelled the work") from error
 
-
-def _on_cluster(calls: Iterator[Delayed], client: Client) -> Iterator[Any]:
-    running: list[Any] = []
-    try:
-        while True:  # the workers start on the next batch while this one is consumed
-            threads = max(sum(client.nthreads().values()), 1)
-            batch = list(islice(calls, WINDOWS_PER_THREAD * threads))
-            finishing, running = running, client.compute(batch) if batch else []
-            if not (finishing or running):
-                return
-            yield from client.gather(finishing)
-    except KilledWorker as error:
-        raise OSError("Several Dask workers in turn died on one window; give each worker more memory") from error
-    except CancelledError as error:
-        raise OSError("The Dask scheduler went away or cancelled the work") from error
+    def _batch(self, tasks: Tasks, threads: int) -> list[Delayed]:
+        batch, room = [], threads * BATCH_PIXELS_PER_THREAD
+        while room > 0 and (task := next(tasks, None)):
+            window, function = task
+            batch.append(delayed_call(self.scene, window, function))
+            room -= max(window.height * window.width, LEAST_WINDOW_PIXELS)
+        return batch
 
 
 def delayed_call(scene: Scene, window: Window, function: Callable[[Pixels], Any]) -> Delayed:
@@ -77,7 +83,7 @@ def _read_and_call(read: Callable[..., Pixels], function: Callable[[Pixels], Res
 def connected(scheduler: str | Client) -> Iterator[None]:
     """Send whatever Dask computes meanwhile to this cluster."""
     with ExitStack() as stack:
-        client = scheduler
+        client: Any = scheduler
         if isinstance(scheduler, str):
             client = stack.enter_context(_connect(scheduler))
             _await_worker(client, scheduler)

@@ -44,7 +44,7 @@ def lazy_layers(stream: TileStream, legend: Legend) -> Any:
         from vicinal.jobs.map.cluster import delayed_call
 
     codes, scene = code_table(legend), stream.scene
-    calls = {
+    calls: dict[Window, Any] = {
         core: delayed_call(scene, stream.with_halo(core), partial(_tile_arrays, stream.mapper, codes, core))
         for core in stream.windows
     }

@@ -41,8 +41,11 @@ class TileMapper:
 
     def __call__(self, core: Window, parcels: Any, pixels: Pixels) -> MappedTile:
         """`pixels` covers `core` and the classifier's halo. `parcels` is None or the TileParcels that reach `core`."""
-        decision = self.classifier.classify(pixels, core, probabilities=self.probabilities)
         own = pixels.cut(core)
+        if own.valid.any():
+            decision = self.classifier.classify(pixels, core, probabilities=self.probabilities)
+        else:
+            decision = self._blank(own.valid.shape)
         counts, hectares = self.areas.tally(core, decision.classes)
         if counts[NONE]:
             np.copyto(decision.confidence, NONE, where=~own.valid)
@@ -56,6 +59,10 @@ class TileMapper:
             thinned(own.stored, core, self.preview_step)[list(self.preview_bands)],
             parcels and parcels.sums(self.classifier.features(own), own.valid, core),
         )
+
+    def _blank(self, shape: tuple[int, ...]) -> Decision:
+        chances = np.empty((len(self.classifier.priors), *shape), np.float32) if self.probabilities else None
+        return Decision(np.full(shape, NONE, np.uint8), np.empty(shape, np.uint8), np.zeros(shape, bool), chances)
 
 
 def thinned(values: np.ndarray, window: Window, step: int) -> np.ndarray:
