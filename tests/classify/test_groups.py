@@ -45,10 +45,12 @@ def test_labels_unrelated_to_the_features_get_an_error_near_chance():
     rng = np.random.default_rng(0)
     plot = np.repeat(np.arange(40), 10)
     rows = pd.DataFrame(rng.normal(size=(40, 15))[plot] + 0.2 * rng.normal(size=(400, 15))).add_prefix("f")
+    rows["altitude"] = rng.normal(size=40)[plot]
     report = classify_table(rows.assign(plot=plot, cover=plot % 2), "cover", group="plot").report
     assert report.held_out.interval[0] < 0.5 < report.held_out.interval[1]
     assert report.naive_error < 0.25
     assert min(report.feature_correlations.values()) > 0.9
+    assert {figure.key: figure.value for figure in report.dependence}["p_value"] < 1e-6
 
 
 def test_without_groups_each_row_is_decided_alone():

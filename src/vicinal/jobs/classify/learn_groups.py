@@ -1,6 +1,7 @@
 """Train on grouped or independent rows, and measure the error on groups that were held out."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,10 @@ def _dependence(statistics: BlockStatistics, correlations: np.ndarray) -> list[F
     if np.isfinite(correlations).any():
         meaning = "Between two rows of one group, for the median feature: 0 is none, and 1 makes the rows copies."
         figures.append(Figure("correlation", "Correlation within groups", float(np.nanmedian(correlations)), meaning))
-    with suppress(InputError):  # too few rows or groups for the test
-        meaning = "The chance of groups differing this much within a class if rows were independent."
-        figures.append(Figure("p_value", "Test of no correlation", zero_correlation_test(statistics).p_value, meaning))
+    if len(varying := np.flatnonzero(correlations < 1 - 1e-9)):
+        scatter = statistics.scatter[:, varying[:, None], varying]
+        with suppress(InputError):  # too few rows or groups for the test
+            test = zero_correlation_test(replace(statistics, means=statistics.means[:, varying], scatter=scatter))
+            meaning = "The chance of groups differing this much within a class if rows were independent."
+            figures.append(Figure("p_value", "Test of no correlation", test.p_value, meaning))
     return figures

@@ -12,6 +12,7 @@ from vicinal.io.table import Table
 from vicinal.io.table_places import Places, crs_of, places_in_columns, places_of_shapes, shapes_of
 from vicinal.jobs.classify.options import Rule
 from vicinal.jobs.classify.rows import Rows
+from vicinal.limits import check_limit
 
 
 class Located(NamedTuple):
@@ -68,6 +69,8 @@ class Spatial:
         """
         if rule.by_touch and xy:
             raise InputError(f"--neighbours {rule} needs polygons, not --xy; use knn:6 or a distance with points.")
+        site_count = sum(len(rows.table) for rows in tables) if rule.by_touch else len(training)
+        check_limit("sites", site_count, "split the table into regions")
         nothing = np.empty(0)
         blank = cls(*rule, xy, crs_of(tables[0].table), nothing, nothing, nothing)
         own = blank._geometry(*tables[0], notes)
