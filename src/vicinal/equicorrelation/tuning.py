@@ -21,8 +21,8 @@ TOWARD_DIAGONAL = [Shrinkage(ridge, 0, total, 0) for ridge in (0.002, 0.04, 0.2,
 TOWARD_WITHIN = [Shrinkage(*pair, 0, 0) for pair in ((0.002, 0.1), (0.002, 0.35), (0.002, 0.8), (0.1, 0.7))]
 OWN_SHARES = (0.2, 0.7)
 TAILS = np.array([0, 1 / 20, 1 / 4])  # 1 / degrees of freedom
-SHARPNESS = np.array([1.4, 1, 0.7, 0.5, 0.33, 0.2, 0.1])
-SPREAD_WEIGHTS = np.array(list(product((0, 0.03, 0.1, 0.3, 1), (0, 0.15, 0.5))))
+SHARPNESS = np.array([1.4, 1, 0.7, 0.45, 0.28, 0.16, 0.08, 0.03, 0.01])
+SPREAD_WEIGHTS = np.array(list(product((0, 0.01, 0.03, 0.1, 0.3, 1), (0, 0.03, 0.15, 0.5))))
 TRUST = 0.8  # in the held-out log-likelihood, whose terms share their training data
 BUDGET = 1e7  # classes * features ** 3 * the pooled candidates that are also tried with covariances by class
 
