@@ -73,6 +73,12 @@ def test_decimal_commas_give_the_same_result_and_are_written_as_points(clean):
     assert output.rows["height"].map(float).tolist() == PLOTS["height"].tolist()
 
 
+def test_thousands_points_are_not_written_as_decimal_points():
+    stems = PLOTS["biomass"].astype(int)
+    output = run(PLOTS.assign(biomass=[f"{count / 1000:.3f}" for count in stems]), sep=";", decimal=",")
+    assert output.rows["biomass"].map(int).tolist() == stems.tolist()
+
+
 def test_columns_that_are_no_measurements_are_not_features_unless_named():
     codes = pd.factorize(PLOTS["cover"])[0]
     extra = {"n": range(72), "PlotID": np.arange(72) // 4, "code": codes, "year": 2024, "date": 45000 + codes**2}

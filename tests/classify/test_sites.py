@@ -10,7 +10,7 @@ import shapely
 from scipy import sparse
 from tables import classify, points, refusal, squares
 
-from vicinal import CARClassifier, classify_table
+from vicinal import CARClassifier, InputError, classify_table
 from vicinal.car import lattice_weights
 from vicinal.jobs.classify.learn_sites import _steps_to_other_folds
 
@@ -66,6 +66,11 @@ def test_gal_of_row_numbers_listed_one_way(rook):
     result = classify_table(AREAS, "zone", neighbours="w.gal")
     np.testing.assert_allclose(result.probabilities, rook, atol=1e-4)
     assert all(any(word in note for note in result.notes) for word in ("row numbers", "not symmetric"))
+    again = classify_table(AREAS, model=result.model, neighbours="w.gal")
+    np.testing.assert_array_equal(again.probabilities, result.probabilities)
+    write_gal("64", np.arange(1, 65).astype(str), lattice_weights(8, 8, radius=1.5))
+    with pytest.raises(InputError, match="--neighbours does not agree"):
+        classify_table(AREAS, model=result.model, neighbours="w.gal")
 
 
 @pytest.mark.parametrize("rule", ["knn:4", "distance:150"])

@@ -1,14 +1,36 @@
-"""The --costs file: a small table with a row for each true class and a column for each chosen class."""
+"""Priors and costs as users give them. A costs file has a row for each true class and a column for each chosen one."""
 
 import math
 import os
 from itertools import dropwhile
+from typing import Any
 
 import numpy as np
 
 from vicinal.errors import InputError
+from vicinal.gaussian.decision import resolve_costs, resolve_priors
 from vicinal.io.labels import Legend, listing
 from vicinal.io.table_text import find_separator, read_text, split_cells
+
+
+def read_decision(priors: Any, costs: Any, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Priors and costs in the legend's order; they may name classes by text or by code, and costs may be a file."""
+
+    def respelled(key: Any, source: str) -> Any:
+        if isinstance(key, tuple):
+            return tuple(respelled(label, source) for label in key)
+        return legend.names[legend.position(key, source)]
+
+    def by_name(given: Any, source: str) -> Any:
+        given = given.to_dict("index") if hasattr(given, "columns") else given
+        if not hasattr(given, "items"):
+            return given
+        return {respelled(key, source): by_name(value, source) for key, value in given.items()}
+
+    priors = resolve_priors(by_name(priors, "--priors"), legend.names)
+    if isinstance(costs, str | os.PathLike):
+        return priors, read_costs(costs, legend)
+    return priors, resolve_costs(by_name(costs, "--costs"), legend.names)
 
 
 def read_costs(path: str | os.PathLike[str], legend: Legend) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A table whose cells are text as the file spelled them, and become numbers only when asked."""
 
 import difflib
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,14 +36,14 @@ class Table:
     def has_geometries(self) -> bool:
         return getattr(self.frame, "active_geometry_name", None) is not None
 
-    def to_frame(self) -> Any:
+    def to_frame(self, measured: Collection[str | None]) -> Any:
         """The frame as it came, or else a DataFrame with numbers as such and everything else as it was spelled."""
         if self.frame is not None:
             return self.frame
         frame = pa.table(self.columns).to_pandas()
         for name in filter(self.is_numeric, self.columns):
             with suppress(ValueError):
-                frame[name] = pd.to_numeric(self.with_decimal_points(name).to_pandas())
+                frame[name] = pd.to_numeric(self.with_decimal_points(name, name in measured).to_pandas())
         return frame
 
     def find(self, name: str) -> str | None:
@@ -93,12 +94,16 @@ class Table:
             notes.append(f"{where}, which was read as missing.")
         return np.where(coded, np.nan, values)
 
-    def with_decimal_points(self, column: str) -> pa.Array:
-        """The column's cells, respelled if they are numbers with decimal commas."""
+    def with_decimal_points(self, column: str, measured: bool = False) -> pa.Array:
+        """The column's cells, respelled if they are numbers with decimal commas.
+
+        A column with no comma, such as 12.345, may hold ids, so it is respelled only if it is known to be `measured`.
+        """
         cells = self.columns[column]
-        if self._proven_marks != "," or "," not in numbers.possible_marks(tidied := numbers.tidy(cells)):
+        if self._proven_marks != "," or not (measured or numbers.holds(cells, ",")):
             return cells
-        return pc.coalesce(numbers.with_points(tidied, ","), cells) if numbers.holds(cells, ",") else cells
+        tidied = numbers.tidy(cells)
+        return pc.coalesce(numbers.with_points(tidied, ","), cells) if "," in numbers.possible_marks(tidied) else cells
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:

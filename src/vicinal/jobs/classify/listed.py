@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from vicinal.car.graph import clean_weights
 from vicinal.errors import InputError
 from vicinal.io.gal import Gal
 from vicinal.io.labels import listing
@@ -51,6 +52,13 @@ class Listed:
             )
         sites = np.arange(len(table)) if self.id is None else self._sites(table, table.require(self.id, "of site ids"))
         return Located(sites, sparse.csr_array((len(table), len(self.ids))), self._places(table, notes))
+
+    def matches(self, gal: Gal, graph: sparse.csr_array) -> bool:
+        """Whether the file lists the same sites and links as this neighbourhood's graph."""
+        sites = _positions(np.array(gal.ids), self.ids)
+        if len(sites) != len(self.ids) or (sites < 0).any():
+            return False
+        return not (clean_weights(gal.links, []) != graph[sites][:, sites].sign()).nnz
 
     def _sites(self, table: Table, column: str) -> np.ndarray:
         texts, rows = table.distinct(column)

@@ -42,7 +42,8 @@ class Classification:
     def predictions(self) -> Any:
         """The input's rows as a DataFrame or GeoDataFrame, with `predicted` and each `p_<class>`."""
         decisions = self._decisions(self.probabilities, self.model.classes_)
-        return self._table.to_frame().rename(columns=displaced(self._table, self.model.legend)).assign(**decisions)
+        frame = self._table.to_frame(self._measured)
+        return frame.rename(columns=displaced(self._table, self.model.legend)).assign(**decisions)
 
     @property
     def groups(self) -> Any:
@@ -53,8 +54,9 @@ class Classification:
         """Write the predictions, the model and the reports, all or none of them."""
         table, renamed = self._table, displaced(self._table, self.model.legend)
         ids = {self._groups and self._groups.column, getattr(self.model.neighbourhood, "id", None)}
+        measured = self._measured
         columns = {
-            renamed.get(name, name): cells if name in ids else table.with_decimal_points(name)
+            renamed.get(name, name): cells if name in ids else table.with_decimal_points(name, name in measured)
             for name, cells in table.columns.items()
         }
         with staged_output(folder, overwrite, self._inputs, FILES) as stage:
@@ -67,6 +69,10 @@ class Classification:
                 write_frame(_for_geopackage(self.predictions), stage / "predictions.gpkg")
             save(self.model, stage / "model.json")
             write_report(self.report, stage)
+
+    @property
+    def _measured(self) -> set[str | None]:
+        return set(map(self._table.find, [*self.model.columns.names, *getattr(self.model.neighbourhood, "xy", ())]))
 
     @property
     def _names(self) -> pa.Array:

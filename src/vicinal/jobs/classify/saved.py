@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError
+from vicinal.io.costs import read_decision
+from vicinal.io.gal import read_gal
 from vicinal.io.labels import Legend, label_text, listing
 from vicinal.io.table import Table
 from vicinal.jobs.classify.columns import Columns
@@ -14,7 +16,6 @@ from vicinal.jobs.classify.filling import Filler
 from vicinal.jobs.classify.listed import Listed
 from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.options import Options
-from vicinal.jobs.classify.training import read_decision
 from vicinal.jobs.persistence import kind_of, load_kind
 
 _KINDS = ("table", "equicorrelated", "car")
@@ -44,7 +45,8 @@ def adapt(model: Any, table: Table, options: Options, notes: list[str]) -> Table
     if isinstance(neighbourhood, Listed) and options.id is not None:
         neighbourhood = replace(neighbourhood, id=options.id)
     group = options.column("group", table) or model.group
-    return replace(model, group=group, neighbourhood=neighbourhood).with_decision(*read_decision(options, model.legend))
+    priors, costs = read_decision(options.priors, options.costs, model.legend)
+    return replace(model, group=group, neighbourhood=neighbourhood).with_decision(priors, costs)
 
 
 def _refuse_retraining(model: TableModel, table: Table, options: Options) -> None:
@@ -53,13 +55,20 @@ def _refuse_retraining(model: TableModel, table: Table, options: Options) -> Non
     fixed = {"features": features, "regressors": regressors, "log": logged}
     changed = {option: set(options.columns(option, table)) not in (set(), own) for option, own in fixed.items()} | {
         "exclude": bool((features | regressors).intersection(options.columns("exclude", table))),
-        "neighbours": options.rule not in (None, model.neighbourhood and model.neighbourhood.rule),
+        "neighbours": options.neighbours is not None and not _same_neighbours(model, options),
         "group": options.group is not None and model.neighbourhood is not None,
         "xy": bool(options.xy) and model.neighbourhood is None,
         "ignore": any(label_text(label) in model.legend.names for label in options.ignore),
     }
     for option in filter(changed.get, changed):
         raise InputError(f"--{option} does not agree with how the model was trained; leave it out, or train again.")
+
+
+def _same_neighbours(model: TableModel, options: Options) -> bool:
+    own = model.neighbourhood
+    if own is None or own.rule != options.rule:
+        return False
+    return not isinstance(own, Listed) or own.matches(read_gal(str(options.neighbours)), model.estimator.graph)
 
 
 def _around(estimator: Any, table: Table, options: Options, notes: list[str]) -> TableModel:

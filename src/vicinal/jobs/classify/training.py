@@ -1,6 +1,5 @@
 """A table's labelled rows, ready for an estimator."""
 
-import os
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +10,8 @@ import numpy as np
 
 from vicinal.assessment.held_out import HeldOut, summarise
 from vicinal.errors import InputError, VicinalWarning
-from vicinal.gaussian.decision import decide, resolve_costs, resolve_priors
-from vicinal.io.costs import read_costs
+from vicinal.gaussian.decision import decide
+from vicinal.io.costs import read_decision
 from vicinal.io.labels import UNLABELLED, Legend, encode_labels, listing
 from vicinal.io.table import Table
 from vicinal.jobs.classify.columns import Columns, choose_features, note_missing
@@ -75,27 +74,14 @@ def read_training(table: Table, options: Options, notes: list[str]) -> Training:
         if lost := [name for position, name in enumerate(legend.names) if position not in labels]:
             raise InputError(f"No row of the class {listing(lost)} has a feature value; leave it out with --ignore.")
     rows = Rows(table, columns.transform(values, table.rows))
-    return Training(rows, legend, columns, labels, *read_decision(options, legend), options.column("id", table))
-
-
-def read_decision(options: Options, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Priors and costs in the legend's order; either may name classes by text or by code."""
-
-    def respelled(key: Any, source: str) -> Any:
-        if isinstance(key, tuple):
-            return tuple(respelled(label, source) for label in key)
-        return legend.names[legend.position(key, source)]
-
-    def by_name(given: Any, source: str) -> Any:
-        given = given.to_dict("index") if hasattr(given, "columns") else given
-        if not hasattr(given, "items"):
-            return given
-        return {respelled(key, source): by_name(value, source) for key, value in given.items()}
-
-    priors = resolve_priors(by_name(options.priors, "--priors"), legend.names)
-    if isinstance(options.costs, str | os.PathLike):
-        return priors, read_costs(options.costs, legend)
-    return priors, resolve_costs(by_name(options.costs, "--costs"), legend.names)
+    return Training(
+        rows,
+        legend,
+        columns,
+        labels,
+        *read_decision(options.priors, options.costs, legend),
+        options.column("id", table),
+    )
 
 
 def _require_classes(table: Table, label: str, legend: Legend, labels: np.ndarray) -> None:
