@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
+from PIL import Image
 from rasterio.crs import CRS
 
-from vicinal.gaussian.kernel import compiled
 from vicinal.io.grid import Grid, apply, convert, crs_name, interpolated, is_on_earth
 from vicinal.tiles import Window
 
@@ -26,9 +26,7 @@ class PixelAreas:
             self._uniform = np.nan
         elif crs.is_projected:
             nominal = abs(grid.transform.determinant) * crs.linear_units_factor[1] ** 2 / HECTARE
-            lattice = np.meshgrid(*(np.linspace(0, side - 1, 9) for side in grid.shape[::-1]))
-            actual = self._on_ellipsoid(*lattice)
-            distortion = np.abs(nominal / actual[actual > 0] - 1).max(initial=0)
+            distortion = 0 if _is_within_utm_zone(grid) else self._distortion(nominal)
             if distortion <= TOLERATED_DISTORTION:
                 self._uniform = nominal
             else:
@@ -45,10 +43,14 @@ class PixelAreas:
 
     def tally(self, window: Window, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pixels and the hectares, each (256,), that hold each value of a uint8 array."""
-        counts = _count(positions.ravel())
+        counts = histogram(positions)
         if self._uniform is not None:
             return counts, counts * self._uniform
         return counts, np.bincount(positions.ravel(), self.hectares(window).ravel(), 256)
+
+    def _distortion(self, nominal: float) -> float:
+        actual = self._on_ellipsoid(*np.meshgrid(*(np.linspace(0, side - 1, 9) for side in self._grid.shape[::-1])))
+        return np.abs(nominal / actual[actual > 0] - 1).max(initial=0)
 
     def _on_ellipsoid(self, cols: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The parallelogram that a pixel's two axes span in space; zero off the globe."""
@@ -61,6 +63,12 @@ class PixelAreas:
         left, right, top, bottom = _geocentric(self._grid.crs, x, y)
         area = np.linalg.norm(np.cross(right - left, bottom - top), axis=-1) / (2 * near) ** 2
         return np.nan_to_num(area) / HECTARE
+
+
+def _is_within_utm_zone(grid: Grid) -> bool:
+    """Up to 500 km from the meridian, UTM distorts areas by under 0.6%. Knowing so spares importing pyproj."""
+    west, _, east, _ = grid.bounds
+    return grid.crs is not None and "UTM zone" in grid.crs.wkt and west >= 0 and east <= 1e6
 
 
 @lru_cache(maxsize=4)
@@ -82,12 +90,6 @@ def _geocentric(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.stack([parallel * np.cos(longitude), parallel * np.sin(longitude), height], axis=-1)
 
 
-@compiled
-def _count(values: np.ndarray) -> np.ndarray:
-    # Neighbours are mostly equal; four counters for each value spare an increment from waiting for the last.
-    counts = np.zeros(4 * 256, np.int64)
-    for index in range(values.size):
-        counts[4 * np.intp(values[index]) + (index & 3)] += 1
-    for value in range(256):
-        counts[value] = counts[4 * value] + counts[4 * value + 1] + counts[4 * value + 2] + counts[4 * value + 3]
-    return counts[:256]
+def histogram(values: np.ndarray) -> np.ndarray:
+    """How often each value is in a (height, width) uint8 array. Pillow is twice as quick as np.bincount."""
+    return np.array(Image.fromarray(values).histogram())

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import InputError
+from vicinal.io.areas import histogram
 from vicinal.io.chunks import ChunkStore
 from vicinal.io.grid import Grid
 from vicinal.io.layers import Layer, open_rasters
 from vicinal.io.placement import place
 from vicinal.io.raster import Raster
+from vicinal.io.raster_writers import look_up
 from vicinal.limits import check_limit
 from vicinal.tiles import Window
 
-STRIPE_PIXELS = 2**21
+STRIPE_PIXELS = 2**20
 BACKGROUNDS = (255, -1, -9999, -32768, 65535)
 
 
@@ -34,7 +36,14 @@ class LabelRaster:
 
     def encoded(self, window: Window) -> tuple[list[int], np.ndarray]:
         """The window's distinct codes, and each pixel's position among them as uint8, with 255 for none."""
-        values, valid = (array.ravel() for array in self.read(window))
+        values, valid = self.read(window)
+        if values.dtype == np.uint8:
+            present = histogram(values * valid) > 0
+            present[0] = (valid & (values == 0)).any()
+            self.check_codes(codes := np.flatnonzero(present))
+            positions = look_up((present.cumsum() - 1).astype(np.uint8), values)
+            return codes.tolist(), positions | ~valid * np.uint8(255)
+        values, valid = values.ravel(), valid.ravel()
         changes = ((values[1:] != values[:-1]) & valid[1:]) | (valid[1:] != valid[:-1])
         starts = np.append(0, np.flatnonzero(changes) + 1)  # maps are mostly runs, which are far fewer to sort
         codes = np.unique(values[starts][valid[starts]])

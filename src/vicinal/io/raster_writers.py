@@ -49,7 +49,7 @@ def map_writer(path: Path, grid: Grid, legend: Legend) -> Iterator[Write]:
         dataset.update_tags(1, **{f"{CLASS_TAG}{c}": name for c, name in zip(legend.codes, legend.names, strict=True)})
         if paletted:
             dataset.write_colormap(1, dict(zip(legend.codes, colours, strict=True)))
-        yield lambda window, positions: _write(dataset, window, _look_up(table, positions))
+        yield lambda window, positions: _write(dataset, window, look_up(table, positions))
     _write_class_names(path.with_name(path.name + ".aux.xml"), legend, colours, paletted)
 
 
@@ -67,7 +67,8 @@ def probability_writer(path: Path, grid: Grid, legend: Legend) -> Iterator[Write
         yield lambda window, probabilities: _write(dataset, window, probabilities)
 
 
-def _look_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def look_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """table[positions], for a table of 256 and uint8 positions."""
     if table.dtype == np.uint8:  # several times as fast as indexing, which widens every index to 64 bits
         return np.frombuffer(positions.tobytes().translate(table.tobytes()), np.uint8).reshape(positions.shape)
     return table.take(positions)

@@ -10,9 +10,10 @@ from vicinal.assessment.interval import error_interval
 from vicinal.assessment.stratified import Stratified, stratified_estimates
 from vicinal.errors import InputError
 from vicinal.io.gdal import gdal_settings
+from vicinal.io.label_raster import is_raster
 from vicinal.io.labels import Legend, listing
 from vicinal.jobs.assess.census import Census
-from vicinal.jobs.assess.reference import STRATUM, Pairs, read_pairs
+from vicinal.jobs.assess.pairs import STRATUM, Pairs, raster_pairs
 from vicinal.jobs.assess.result import Assessment
 from vicinal.limits import check_limit
 from vicinal.report.content import Areas, AssessReport
@@ -40,7 +41,12 @@ def assess_map(
     notes: list[str] = []
     with gdal_settings():
         census = Census(class_map, notes)
-        pairs = read_pairs(reference, census, label, ignore, notes)
+        if is_raster(reference, label):
+            pairs = raster_pairs(reference, census, ignore, notes)
+        else:
+            from vicinal.jobs.assess.vector_pairs import vector_pairs
+
+            pairs = vector_pairs(reference, census, label, ignore, notes)
         names, true_codes = _matched(pairs, census, notes)
         for code in census.map.background(census.pixels, notes, unless=true_codes):
             del names[code]

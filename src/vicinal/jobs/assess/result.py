@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from vicinal.io.output import staged_output
-from vicinal.io.vectors import write_frame
 from vicinal.report.content import AssessReport
 from vicinal.report.wording import headline
 from vicinal.report.write import write_report
@@ -42,6 +41,8 @@ class Assessment:
         """Write report.html, report.json and any sample.gpkg, all of them or none."""
         with staged_output(folder, overwrite, self.inputs, output_names(self.sample is not None)) as stage:
             if self.sample is not None:
+                from vicinal.io.vectors import write_frame
+
                 write_frame(self.sample, stage / SAMPLE)
             write_report(self.report, stage)
 

@@ -10,7 +10,7 @@ from vicinal.io.gdal import gdal_settings
 from vicinal.io.grid import apply
 from vicinal.io.labels import Legend
 from vicinal.jobs.assess.census import Census
-from vicinal.jobs.assess.reference import STRATUM
+from vicinal.jobs.assess.pairs import STRATUM
 from vicinal.jobs.assess.result import Assessment
 from vicinal.limits import check_limit
 from vicinal.report.content import AssessReport
