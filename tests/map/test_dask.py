@@ -77,6 +77,17 @@ def test_an_xarray_is_read_on_the_workers_only(scene, lazy_image, cluster):
     assert (cluster[0].compute(result.to_xarray()["map"]).result() == local.map).all()
 
 
+def test_windows_share_the_chunks_that_they_overlap(scene, lazy_image, tile_side):
+    reads = []
+    whole = lazy_image.data.rechunk(-1)
+    counted = whole.map_blocks(lambda values: reads.append(1) or values, meta=whole._meta)
+    tile_side(16)
+    result = map_image(lazy_image.copy(data=counted), scene.polygons, label="class")
+    reads.clear()
+    result.to_xarray().compute()
+    assert len(reads) == 1
+
+
 def test_a_worker_that_cannot_read_the_image_says_so(scene, cluster):
     result = map_image("image.tif", "train.gpkg", label="class", scheduler=cluster[0])
     os.truncate("image.tif", 1000)

@@ -5,13 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from vicinal.errors import InputError
-from vicinal.gaussian.decision import resolve_costs, resolve_priors
-from vicinal.io.costs import read_costs
+from vicinal.io.costs import read_decision
 from vicinal.io.gdal import split_suffix
-from vicinal.io.labels import Legend
 from vicinal.io.scene import Scene
 from vicinal.jobs.map.model import MapModel, as_model
 from vicinal.jobs.map.reading import Reading, storage_of
@@ -91,7 +87,7 @@ def map_image(
         layer = None if parcels is None else _parcel_layer(parcels, scene, notes)
         survey = survey_of(scene)
         if saved:
-            classifier = saved.classifier.with_options(*_decision(priors, costs, saved.legend), pixelwise)
+            classifier = saved.classifier.with_options(*read_decision(priors, costs, saved.legend), pixelwise)
             fitted, learned = replace(saved, classifier=classifier), None
             fitted.check(scene, survey, force, notes)
         else:
@@ -99,7 +95,7 @@ def map_image(
             from vicinal.mapping.learning import learn
 
             _, legend, blocks = read_training(train, scene.grid, label=label, names=names, ignore=ignore, notes=notes)
-            weights, matrix = _decision(priors, costs, legend)
+            weights, matrix = read_decision(priors, costs, legend)
             options: dict[str, Any] = {"priors": weights, "costs": matrix, "pixelwise": bool(pixelwise), "notes": notes}
             learned = learn(survey, scene.grid.shape, blocks, legend.names, scene.band_names, **options)
             storage = storage_of(images) if reading.given() else None
@@ -121,22 +117,3 @@ def _parcel_layer(source: Any, scene: Scene, notes: list[str]) -> Any:
     from vicinal.jobs.map.parcels import ParcelLayer
 
     return ParcelLayer(source, scene.grid, scene.name, notes)
-
-
-def _decision(priors: Any, costs: Any, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Priors and costs in the legend's order. Users may call a class by its name or by its code."""
-
-    def named(given: Any, what: str) -> Any:
-        if hasattr(given, "columns"):
-            given = given.to_dict("index")
-        if not hasattr(given, "items"):
-            return given
-        return {name_of(key, what): named(value, what) for key, value in given.items()}
-
-    def name_of(key: Any, what: str) -> Any:
-        if isinstance(key, tuple):
-            return tuple(name_of(part, what) for part in key)
-        return legend.names[legend.position(key, what)]
-
-    costs = read_costs(costs, legend) if isinstance(costs, str | os.PathLike) else named(costs, "A cost")
-    return resolve_priors(named(priors, "A prior"), legend.names), resolve_costs(costs, legend.names)

@@ -11,14 +11,12 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend, listing
-from vicinal.io.model_file import read_model
 from vicinal.io.scene import Scene
 from vicinal.jobs.map.reading import Reading, storage_of
+from vicinal.jobs.persistence import load_kind
 from vicinal.mapping.familiarity import check_familiar
 from vicinal.mapping.model import SceneModel
 from vicinal.tiles import Survey
-
-KIND = "map"
 
 
 @dataclass(frozen=True)
@@ -94,10 +92,7 @@ def as_model(source: MapModel | str | os.PathLike[str]) -> MapModel:
         return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The model must be a map's model or the path of one, not a {type(source).__name__}.")
-    kind, content = read_model(source)
-    if kind != KIND:
-        raise InputError(f"{source} is a model of tables, for 'vicinal classify'; maps need one from 'vicinal map'.")
-    return MapModel.from_dict(content)
+    return load_kind(source, ["map"], "vicinal map")
 
 
 def _misplaced(names: Sequence[str], expected: Sequence[str]) -> str | None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vicinal.assessment.held_out import HeldOut
 from vicinal.io.gdal import gdal_settings
-from vicinal.io.model_file import write_model
 from vicinal.io.output import staged_output
+from vicinal.jobs import persistence
 from vicinal.jobs.map import files
 from vicinal.jobs.map.layers import Layers, lazy_layers, read_layers
-from vicinal.jobs.map.model import KIND, MapModel
+from vicinal.jobs.map.model import MapModel
 from vicinal.jobs.map.stream import TileStream
 from vicinal.jobs.map.summary import Summary
 from vicinal.jobs.map.tile import MappedTile
@@ -96,7 +96,7 @@ class MapResult:
             from vicinal.io.vectors import write_frame
 
             write_frame(parcels, stage / files.PARCELS)
-        write_model(stage / files.MODEL, KIND, self.model.to_dict())
+        persistence.save(self.model, stage / files.MODEL)
         write_report(report, stage)
 
     def __repr__(self) -> str:
