@@ -107,6 +107,16 @@ def test_the_threshold_table_says_what_confident_pixels_are_worth():
     assert [rows[at][1:] for at in (1, 4, 6)] == [["100.0%", "75.0%"], ["75.0%", "100.0%"], ["50.0%", "100.0%"]]
 
 
+@pytest.mark.parametrize(
+    ("right_at_60", "right_at_90", "verdict"),
+    [(60, 90, "at face value"), (90, 60, "only on average"), (30, 60, "too sure"), (90, 100, "too cautious")],
+)
+def test_the_verdict_on_confidence_follows_the_diagram(right_at_60, right_at_90, verdict):
+    stated, truth = np.repeat([0.6, 0.9], 100), (np.arange(100) >= [[right_at_60], [right_at_90]]).ravel().astype(int)
+    held_out = summarise(truth, np.column_stack([stated, 1 - stated]), np.zeros(200, int))
+    assert verdict in parsed(replace(made.map_report(made.NAMES[:2], polygons=200), held_out=held_out)).text
+
+
 def test_the_map_is_drawn_in_the_colours_of_map_tif():
     report = REPORTS["map"]
     encoded = parsed(report).find("img", alt="Map")["src"].partition(",")[2]

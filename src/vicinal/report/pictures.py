@@ -14,7 +14,7 @@ from vicinal.report.blocks import Cell, Picture
 from vicinal.report.content import NO_CLASS
 
 BLANK = "#f1f1ef"  # where nothing was observed
-PALE_TO_DARK = ("#fde9b8", "#f9b36b", "#e8704f", "#b02f62", "#4a1260")
+PALE_TO_DARK = ("#fbdf8a", "#f7a859", "#e8704f", "#b02f62", "#4a1260")
 MARK = "#d6008f"
 SITES_SIDE = 1000  # pixels
 

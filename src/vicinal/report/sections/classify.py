@@ -57,6 +57,8 @@ def _class_section(report: ClassifyReport) -> Section:
         f"Predicted {report.item}s": report.predicted_rows if report.predicted_rows.any() else None,
     }
     columns = {heading: numbers(values) for heading, values in counts.items() if values is not None}
+    if report.held_out and len(columns) == 1:  # the accuracy table has these counts
+        return Section("Classes", [])
     return Section("Classes", [table({"Class": class_cells(report.legend), **columns})])
 
 

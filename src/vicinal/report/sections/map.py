@@ -42,8 +42,9 @@ def map_sections(report: MapReport) -> Iterator[Section]:
     if training and held_out:
         method = Text(
             f"Each of {counted(len(held_out.groups.ids), 'polygon')} was mapped by a model trained without it, and the "
-            "interval counts polygons, not pixels. This is not the accuracy of the whole map: polygons are usually "
-            "drawn on clear examples, away from edges. For that, draw a random sample:",
+            "interval counts polygons, not pixels. This is not the accuracy of the whole map, which is usually higher "
+            "in the fields that you sampled, and lower at edges and on less clear examples than yours. To measure "
+            "that, draw a random sample:",
             command="vicinal assess map.tif --draw 500 -o sample",
         )
         yield accuracy_section(legend, held_out, "polygon", "pixel", method)

@@ -10,10 +10,10 @@ from vicinal.report.charts import BLUE, INK, ORANGE, SMALL, Axis, Series, line_c
 from vicinal.report.content import Advice, TrainingBlocks
 from vicinal.report.pictures import MARK, faded, photograph
 from vicinal.report.sections.common import class_cells, numbers, table
-from vicinal.report.wording import counted, listed, number, percent
+from vicinal.report.wording import counted, listed, percent
 
 MOST_POINTS = 60_000  # in all spectra together, to keep the page light
-LABEL_CHARACTERS = 30  # that fit along the band axis
+LABEL_CHARACTERS = 26  # that fit along the band axis
 CLASSES_ADVISED = 5
 LEAST_GAIN = 0.00005  # what rounds to 0.01 points
 MOST_MARKS = 2_000
@@ -25,7 +25,7 @@ def worth_section(legend: Legend, training: TrainingBlocks, suspect: np.ndarray,
     text = (
         f"Pixels of one polygon resemble each other, so your {counted(training.sizes.sum(), 'training pixel')} in "
         f"{counted(len(training.names), 'polygon')} tell as much about the class means as about "
-        f"{number(training.effective_pixels.sum())} independent pixels would."
+        f"{counted(training.effective_pixels.sum().round(), 'independent pixel')} would."
     )
     columns = {
         "Polygons": numbers(np.bincount(training.labels, minlength=count)),
@@ -50,6 +50,9 @@ def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> 
     ranked = ranked[advice.class_gains[ranked] >= LEAST_GAIN]
     if len(ranked):
         text += f" New polygons would help most in {listed([legend.names[position] for position in ranked[:3]])}."
+    polygons = np.bincount(training.labels, minlength=len(legend.names))
+    if single := [name for name, count in zip(legend.names, polygons, strict=True) if count == 1]:
+        text += f" A second polygon would also let {listed(single, 3)} be tested."
     steps = np.log2(advice.factors)
     series = [
         Series(steps, advice.more_polygons, BLUE, "dotted", "More polygons"),
@@ -62,7 +65,7 @@ def advice_section(legend: Legend, training: TrainingBlocks, advice: Advice) -> 
     gains = table(
         {
             "Class": [classes[position] for position in ranked],
-            "Polygons now": numbers(np.bincount(training.labels, minlength=len(classes))[ranked]),
+            "Polygons now": numbers(polygons[ranked]),
             "Fall in error if doubled": [f"{100 * gain:.2f} points" for gain in advice.class_gains[ranked]],
         }
     )
