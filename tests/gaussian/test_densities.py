@@ -12,7 +12,7 @@ from vicinal.gaussian.densities import Densities, Family
 def random_classes(rng, features, count):
     def family():
         root, components = rng.normal(size=(features, features + 3)), rng.integers(1, 4)
-        dof = rng.choice([3.5, 20, np.inf])
+        dof = rng.choice([1, 3.5, 6, 21, np.inf])
         return Family(rng.normal(size=(components, features)), root @ root.T, rng.normal(size=components), dof)
 
     return [[family() for _ in range(rng.integers(1, 3))] for _ in range(count)]

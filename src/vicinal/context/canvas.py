@@ -4,6 +4,8 @@ A plane is one flat run of float32 with blank space around the tile, so that the
 below are both a fixed offset away and no kernel needs a case for borders.
 """
 
+import threading
+
 import numpy as np
 
 from vicinal.gaussian.vectors import padded
@@ -13,12 +15,26 @@ _GUTTER = 2 * FARTHEST_STEP  # blank columns between rows, so that two steps nev
 _LINE = 16  # float32 in a cache line
 
 
+class _Rooms(threading.local):
+    def __init__(self) -> None:
+        self.in_order: dict[int, np.ndarray] = {}
+
+
+_ROOMS = _Rooms()
+
+
 class Canvas:
-    def __init__(self, height: int, width: int) -> None:
+    def __init__(self, height: int, width: int, *, passing: bool = False) -> None:
+        """A `passing` canvas takes over the memory of its thread's last one, as fresh pages are slow to come by."""
+        self._rooms, self._taken = _ROOMS.in_order if passing else None, 0
         self.height, self.width = height, width
         self.stride = -(-(width + _GUTTER) // _LINE) * _LINE
         self.start = FARTHEST_STEP * self.stride + _LINE
         self.size = padded(height * self.stride + 2 * self.start) + 5 * _LINE  # an odd length spreads the cache's load
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
 
     @property
     def offsets(self) -> tuple[int, int]:
@@ -27,9 +43,19 @@ class Canvas:
 
     def planes(self, count: int) -> np.ndarray:
         """(count, size) zeros, aligned to cache lines."""
-        room = np.zeros(count * self.size + _LINE, np.float32)
+        room = self._room(count * self.size + _LINE)
         skip = -room.ctypes.data % 64 // 4
         return room[skip : skip + count * self.size].reshape(count, self.size)
+
+    def _room(self, length: int) -> np.ndarray:
+        if self._rooms is None:
+            return np.zeros(length, np.float32)
+        self._taken += 1
+        if len(self._rooms.get(self._taken, ())) < length:
+            self._rooms[self._taken] = np.empty(length, np.float32)
+        room = self._rooms[self._taken][:length]
+        room.view(np.uint8).fill(0)
+        return room
 
     def view(self, planes: np.ndarray) -> np.ndarray:
         """The tile's own pixels, as (count, height, width)."""

@@ -1,30 +1,98 @@
-"""What it costs to carry evidence from a pixel to its neighbour."""
+"""How freely evidence passes from a pixel to its neighbour."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.context.canvas import Canvas
-from vicinal.context.filters import BLOCKED, edge_costs
+from vicinal.gaussian.kernel import compiled, workspace
+from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, store, where_less
+
+BREADTH = 2  # a step is averaged with this many parallel ones to either side: a boundary shows in all, noise does not
+SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many median squared steps
+THEMATIC_EDGE = 0.47  # and this much for each root of the median squared step along the classes' directions
+SPECTRAL_ALLOWANCE = 1.0  # median squared steps that cost nothing
+THEMATIC_ALLOWANCE = 1.0
+WALL = 10.0  # a step that costs more carries nothing, which also keeps slow subnormal numbers away
 
 
 class Edges(NamedTuple):
-    """A step in the features costs |metric step|^2 - allowance, if that is positive."""
+    """A step's two costs are |spectral * step|^2 and |thematic step|^2, each less its allowance."""
 
-    metric: np.ndarray  # (axes, features)
-    allowance: float
+    spectral: np.ndarray  # (features,) for boundaries between any covers
+    thematic: np.ndarray  # (axes, features) along the directions that separate the classes
+    allowances: np.ndarray  # (2,)
 
-    def costs(self, canvas: Canvas, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        """Two planes, of steps to the right and down. No step leads to or from a pixel that is not valid."""
-        costs, metric = canvas.planes(2), np.array(self.metric, np.float32, order="C")
-        costs[:, : canvas.start] = BLOCKED
-        for ahead, aside, out in zip(canvas.offsets, canvas.offsets[::-1], costs, strict=True):
-            edge_costs(features, valid, metric, np.float32(self.allowance), ahead, aside, canvas.span(), out)
-        return costs
+    @classmethod
+    def scaled_to(
+        cls, canvas: Canvas, features: np.ndarray, valid: np.ndarray, spectral: np.ndarray, thematic: np.ndarray
+    ) -> "Edges":
+        """Measure steps against a sample's median one, of those that differ: resampled images repeat their pixels."""
+        lengths = cls(spectral, thematic, np.zeros(2))._lengths(canvas, features, valid)[..., ::11]
+        typical = [float(np.median(kind[kind > 0])) if (kind > 0).any() else 1.0 for kind in lengths]
+        prices = 1 / (SPECTRAL_EDGE * typical[0]), THEMATIC_EDGE / typical[1] ** 0.5
+        allowances = np.array([SPECTRAL_ALLOWANCE, THEMATIC_ALLOWANCE]) * typical * prices
+        return cls(spectral * prices[0] ** 0.5, thematic * prices[1] ** 0.5, allowances)
+
+    def weights(self, canvas: Canvas, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """(2, 2, size): exp(-spectral cost) and exp(-both costs), of the steps to the right and down.
+
+        No step leads to or from a pixel that is not valid.
+        """
+        planes = self._lengths(canvas, features, valid)
+        _to_weights(planes, self.allowances.astype(np.float32), canvas.span())
+        return planes
+
+    def _lengths(self, canvas: Canvas, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        lengths = canvas.planes(4).reshape(2, 2, -1)
+        metrics = (np.array(metric, np.float32, order="C") for metric in (self.spectral, self.thematic))
+        _squared_steps(features, valid, *metrics, canvas.stride, canvas.span(), lengths)
+        return lengths
 
 
-def median_step(canvas: Canvas, features: np.ndarray, valid: np.ndarray, metric: np.ndarray) -> float:
-    """The median of |metric step|^2 over neighbours that differ; resampled images repeat their pixels."""
-    lengths = Edges(metric, 0).costs(canvas, features, valid)[:, ::11]
-    lengths = lengths[(lengths > 0) & (lengths < BLOCKED / 2)]
-    return float(np.median(lengths)) if len(lengths) else 1.0
+@compiled
+def _squared_steps(
+    planes: np.ndarray,
+    valid: np.ndarray,
+    spectral: np.ndarray,
+    thematic: np.ndarray,
+    stride: int,
+    span: tuple[int, int],
+    out: np.ndarray,
+) -> None:
+    """-1 where a step is not valid. Parallel steps that are not valid count as zero."""
+    parallel = 2 * BREADTH + 1
+    steps, usable = workspace(len(planes), planes), workspace(parallel, planes)
+    for at in range(span[0], span[1], lanes(planes)):
+        for direction in range(2):
+            ahead, aside = (stride, 1) if direction else (1, stride)
+            for row in range(parallel):
+                there = at + (row - BREADTH) * aside
+                store(usable, (row, 0), load(valid, (0, there)) * load(valid, (0, there + ahead)) * (1 / parallel))
+            total = fill(planes, 0)
+            for plane in range(len(planes)):
+                step = fill(planes, 0)
+                for row in range(parallel):
+                    there = at + (row - BREADTH) * aside
+                    change = load(planes, (plane, there + ahead)) - load(planes, (plane, there))
+                    step = fma(change, load(usable, (row, 0)), step)
+                store(steps, (plane, 0), step)
+                total = fma(step * step, spectral[plane] * spectral[plane], total)
+            store(out, (0, direction, at), where_less(0, load(usable, (BREADTH, 0)), total, -1))
+            total = fill(planes, 0)
+            for axis in range(len(thematic)):
+                along = fill(planes, 0)
+                for plane in range(len(planes)):
+                    along = fma(load(steps, (plane, 0)), thematic[axis, plane], along)
+                total = fma(along, along, total)
+            store(out, (1, direction, at), where_less(0, load(usable, (BREADTH, 0)), total, -1))
+
+
+@compiled
+def _to_weights(planes: np.ndarray, allowances: np.ndarray, span: tuple[int, int]) -> None:
+    for direction in range(2):
+        for at in range(span[0], span[1], lanes(planes)):
+            cost = where_less(load(planes, (0, direction, at)), 0, WALL, 0)
+            for kind in range(2):
+                cost += larger(load(planes, (kind, direction, at)) - allowances[kind], 0)
+                store(planes, (kind, direction, at), where_less(cost, WALL, exp(0 - cost), 0))

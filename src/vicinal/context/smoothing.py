@@ -1,33 +1,91 @@
 """Averaging over neighbours that stops at edges, in steps that double so that a long reach costs little."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numba import njit
 
 from vicinal.context.canvas import Canvas
-from vicinal.context.filters import average
+from vicinal.gaussian.kernel import compiled, workspace
+from vicinal.gaussian.vectors import fill, fma, lanes, larger, load, smaller, store, where_less
+from vicinal.tiles import Window
+
+NEGLIGIBLE = 1e-6
 
 
 def smooth(
     canvas: Canvas,
     planes: np.ndarray,
-    spare: np.ndarray,
-    costs: np.ndarray,
+    weights: np.ndarray,
     reach: np.ndarray,
+    least: float,
     steps: Sequence[int],
-    rows: tuple[int, int],
+    core: Window,
 ) -> None:
-    """Smooth `planes` in place between these rows, along and then across at each step; `spare` is overwritten.
+    """Smooth `planes` in place. Only `core` is right afterwards.
 
-    A pixel's `reach`, from 0 to 1, is the share of the steps' total length that it takes, shortest steps first.
+    A pixel's `reach`, from 0 to 1, raises from `least` to 1 the share of the steps' total length that it takes,
+    shortest steps first.
     """
-    total, remaining = sum(steps), sum(steps)
-    across, down = canvas.offsets
+    total = remaining = sum(steps)
     for index, step in enumerate(steps):
         shorter = sum(other for place, other in enumerate(steps) if (other, place) < (step, index))
-        gate = total / step, -shorter / step
-        span = canvas.span(rows[0] - remaining, rows[1] + remaining)
-        average(planes, costs[0], reach, gate, across, step, span, spare)
+        gate = np.float32((1 - least) * total / step), np.float32((least * total - shorter) / step)
         remaining -= step
-        span = canvas.span(rows[0] - remaining, rows[1] + remaining)
-        average(spare, costs[1], reach, gate, down, step, span, planes)
+        row, col, height, width = map(int, core.grown(remaining, canvas.shape))
+        _average(
+            planes, weights, reach, gate, step, canvas.stride, canvas.start + row * canvas.stride + col, height, width
+        )
+
+
+@compiled
+def _average(
+    planes: np.ndarray,
+    weights: np.ndarray,
+    reach: np.ndarray,
+    gate: tuple[float, float],
+    step: int,
+    stride: int,
+    start: int,
+    height: int,
+    width: int,
+) -> None:
+    """Average each pixel with the two that lie `step` away along its row, and then likewise along its column.
+
+    The results along rows wait in a ring that fits the cache, so the planes pass through memory once.
+    """
+    count, vectors, slots = len(planes), -(-width // lanes(planes)), 2 * step + 1
+    ring = workspace(slots * vectors * count, planes)
+    for row in range(-step, height + step):
+        newest, middle, oldest = (row + step) % slots, row % slots, (row - step) % slots
+        for vector in range(vectors):
+            at = start + row * stride + vector * lanes(planes)
+            own, back, ahead = _shares(weights, 0, reach, gate, at, 1, step)
+            for plane in range(count):
+                total = fma(load(planes, (plane, at - step)), back, load(planes, (plane, at)) * own)
+                total = fma(load(planes, (plane, at + step)), ahead, total)
+                store(ring, ((newest * vectors + vector) * count + plane, 0), total)
+        for vector in range(vectors if row >= step else 0):
+            at = start + (row - step) * stride + vector * lanes(planes)
+            own, back, ahead = _shares(weights, 1, reach, gate, at, stride, step)
+            for plane in range(count):
+                total = load(ring, ((middle * vectors + vector) * count + plane, 0)) * own
+                total = fma(load(ring, ((oldest * vectors + vector) * count + plane, 0)), back, total)
+                total = fma(load(ring, ((newest * vectors + vector) * count + plane, 0)), ahead, total)
+                store(planes, (plane, at), total)
+
+
+@njit(inline="always")
+def _shares(
+    weights: np.ndarray, direction: int, reach: np.ndarray, gate: tuple[float, float], at: int, offset: int, step: int
+) -> Any:
+    """A neighbour weighs the product of the weights on the way there, times the gate's opening; the pixel weighs 1."""
+    back, ahead = fill(weights, 1), fill(weights, 1)
+    for crossed in range(step):
+        back *= load(weights, (direction, at - (crossed + 1) * offset))
+        ahead *= load(weights, (direction, at + crossed * offset))
+    opening = smaller(larger(fma(load(reach, (at,)), gate[0], gate[1]), 0), 1)
+    back, ahead = where_less(back, NEGLIGIBLE, 0, back) * opening, where_less(ahead, NEGLIGIBLE, 0, ahead) * opening
+    own = 1 / (1 + back + ahead)
+    return own, back * own, ahead * own

@@ -108,21 +108,23 @@ def _pack(families: list[Family], per_class: list[int], origin: np.ndarray) -> k
     whiteners = np.zeros((len(families), size + size % 2, size + size % 2))
     whiteners[:, :size, :size] = np.tril(np.linalg.inv(factors / spreads[:, :, None])) / spreads[:, None, :]
     log_volumes = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
-    centres, offsets, constants = [], [], []
+    centres, offsets, weights, constants = [], [], [], []
     for family, whitener, log_volume in zip(families, whiteners[..., :size], log_volumes, strict=True):
         centre = family.means.mean(axis=0)
         centres.append(whitener @ (origin - centre))
         offsets.append((family.means - centre) @ whitener.T)
-        constants.append(family.log_weights - log_volume + _log_normaliser(family.dof, size))
+        weights.append(np.exp(family.log_weights - family.log_weights.max()))
+        constants.append(family.log_weights.max() - log_volume + _log_normaliser(family.dof, size))
     dof, offset = np.array([family.dof for family in families], float), np.concatenate(offsets)
     return kernel.Packed(
         whiteners=whiteners,
         centres=np.array(centres),
-        inverse_dof=1 / dof,
+        dof=dof,
         powers=np.where(np.isinf(dof), -0.5, -(dof + size) / 2),
         directions=-2 * offset,
         lengths=(offset**2).sum(axis=1),
-        constants=np.concatenate(constants),
+        weights=np.concatenate(weights),
+        constants=np.array(constants),
         first_component=np.cumsum([0, *counts]),
         first_family=np.cumsum([0, *per_class]),
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, log, store, where_less
+from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, log, smaller, sqrt, store, where_less
 
 LOG_DENSITY, POSTERIOR, DECISION = range(3)
 
@@ -24,11 +24,12 @@ class Packed(NamedTuple):
 
     whiteners: np.ndarray  # (families, m, m) lower triangular, with m made even by a row and column of zeros
     centres: np.ndarray  # (families, m) minus the whitened centre of the family
-    inverse_dof: np.ndarray  # (families,) zero for a normal
+    dof: np.ndarray  # (families,) infinite for a normal
     powers: np.ndarray  # (families,) log-density per unit of distance: -1/2, or -(dof + m)/2 per log1p(distance/dof)
     directions: np.ndarray  # (components, m) -2 times the whitened offset from the family's centre
     lengths: np.ndarray  # (components,) that offset's squared length
-    constants: np.ndarray  # (components,) log of weight times normalising constant
+    weights: np.ndarray  # (components,) relative to the largest in the family
+    constants: np.ndarray  # (families,) log of that largest weight times the normalising constant
     first_component: np.ndarray  # (families + 1,)
     first_family: np.ndarray  # (classes + 1,)
 
@@ -42,51 +43,74 @@ def workspace(rows: int, like: np.ndarray) -> np.ndarray:
 
 
 @njit(inline="always")
-def score_components(x: np.ndarray, packed: Packed, white: np.ndarray, terms: np.ndarray) -> None:
-    """Fill `terms` (components, lanes) with the weighted log-densities of x (m, lanes)."""
-    whiteners, centres, directions = packed.whiteners, packed.centres, packed.directions
-    size = whiteners.shape[1]
-    for family in range(len(whiteners)):
-        first, last = packed.first_component[family], packed.first_component[family + 1]
-        length = fill(x, 0)
-        for row in range(0, size, 2):  # two rows at a time keep the multipliers busy
-            upper, lower = fill(x, centres[family, row]), fill(x, centres[family, row + 1])
-            for col in range(row + 2):
-                value = load(x, (col, 0))
-                upper = fma(value, whiteners[family, row, col], upper)
-                lower = fma(value, whiteners[family, row + 1, col], lower)
-            length = fma(lower, lower, fma(upper, upper, length))
-            if last - first > 1:
-                store(white, (row, 0), upper)
-                store(white, (row + 1, 0), lower)
-        for component in range(first, last):
-            distance = length
-            if last - first > 1:
-                other = fill(x, packed.lengths[component])
-                for row in range(0, size, 2):
-                    distance = fma(load(white, (row, 0)), directions[component, row], distance)
-                    other = fma(load(white, (row + 1, 0)), directions[component, row + 1], other)
-                distance = larger(distance + other, 0)
-            if packed.inverse_dof[family] > 0:
-                distance = log(fma(distance, packed.inverse_dof[family], 1))
-            store(terms, (component, 0), fma(distance, packed.powers[family], packed.constants[component]))
+def score_classes(x: np.ndarray, packed: Packed, white: np.ndarray, terms: np.ndarray, scores: np.ndarray) -> None:
+    """Fill `scores` (classes, lanes) with the log-densities of x (m, lanes). `white` and `terms` are workspaces."""
+    whiteners, centres = packed.whiteners, packed.centres
+    for label in range(len(scores)):
+        score = fill(x, 0)
+        for family in range(packed.first_family[label], packed.first_family[label + 1]):
+            mixed = packed.first_component[family + 1] - packed.first_component[family] > 1
+            distance, own = fill(x, 0), fill(x, packed.constants[family])
+            for row in range(0, whiteners.shape[1], 2):  # two rows at a time keep the multipliers busy
+                upper, lower = fill(x, centres[family, row]), fill(x, centres[family, row + 1])
+                for col in range(row + 2):
+                    value = load(x, (col, 0))
+                    upper = fma(value, whiteners[family, row, col], upper)
+                    lower = fma(value, whiteners[family, row + 1, col], lower)
+                distance = fma(lower, lower, fma(upper, upper, distance))
+                if mixed:
+                    store(white, (row, 0), upper)
+                    store(white, (row + 1, 0), lower)
+            if mixed:
+                distance, total = _mixture(distance, packed, family, white, terms)
+                own += log(total)
+            if packed.dof[family] < np.inf:
+                distance = log(fma(distance, 1 / packed.dof[family], 1))
+            own = fma(distance, packed.powers[family], own)
+            if family > packed.first_family[label]:
+                own = larger(own, score) + log(1 + exp(smaller(own, score) - larger(own, score)))
+            score = own
+        store(scores, (label, 0), score)
 
 
 @njit(inline="always")
-def sum_components(terms: np.ndarray, packed: Packed, scores: np.ndarray) -> None:
-    """Fill `scores` (classes, lanes) with the log of the sum of each class's exponentiated terms."""
-    for label in range(len(scores)):
-        first = packed.first_component[packed.first_family[label]]
-        last = packed.first_component[packed.first_family[label + 1]]
-        peak = load(terms, (first, 0))
-        if last - first > 1:
-            for component in range(first + 1, last):
-                peak = larger(peak, load(terms, (component, 0)))
-            total = fill(terms, 0)
-            for component in range(first, last):
-                total += exp(load(terms, (component, 0)) - peak)
-            peak += log(total)
-        store(scores, (label, 0), peak)
+def _mixture(length: Any, packed: Packed, family: int, white: np.ndarray, terms: np.ndarray) -> Any:
+    """The squared distance to a family's nearest component, and the weighted sum of its densities over that one's."""
+    first, last = packed.first_component[family], packed.first_component[family + 1]
+    nearest, total = fill(white, np.inf), fill(white, 0)
+    for component in range(first, last):
+        distance, other = length, fill(white, packed.lengths[component])
+        for row in range(0, len(white), 2):
+            distance = fma(load(white, (row, 0)), packed.directions[component, row], distance)
+            other = fma(load(white, (row + 1, 0)), packed.directions[component, row + 1], other)
+        distance = larger(distance + other, 0)
+        nearest = smaller(nearest, distance)
+        store(terms, (component - first, 0), distance)
+    dof, power = packed.dof[family], -packed.powers[family]
+    negligible = np.exp(-60 / power)  # smaller ratios would become subnormal, which is slow
+    for component in range(first, last):
+        distance = load(terms, (component - first, 0))
+        if dof == np.inf:
+            share = exp((nearest - distance) * 0.5)
+        else:
+            share = _raised(larger((nearest + dof) / (distance + dof), negligible), power)
+        total = fma(share, packed.weights[component], total)
+    return nearest, total
+
+
+@njit(inline="always")
+def _raised(base: Any, power: float) -> Any:
+    """A t's power is usually whole or half, and squaring is several times as fast as log and exp."""
+    halves = int(2 * power)
+    if halves != 2 * power:
+        return exp(log(base) * power)
+    result = sqrt(base) if halves & 1 else base * 0 + 1
+    while halves > 3:
+        halves >>= 1
+        if halves & 1:
+            result *= base
+        base *= base
+    return result * base if halves > 1 else result
 
 
 @njit(inline="always")
@@ -135,7 +159,7 @@ def score_rows(
     """Fill `values` (rows, classes), or `labels` if a decision is wanted. Return whether every row was finite."""
     like, step, classes = packed.whiteners, lanes(packed.whiteners), len(log_priors)
     x, white = workspace(like.shape[1], like), workspace(like.shape[1], like)
-    terms, scores = workspace(len(packed.constants), like), workspace(classes, like)
+    terms, scores = workspace(len(packed.weights), like), workspace(classes, like)
     poison = fill(x, 0)
     for start in range(0, len(rows), step):
         count = min(step, len(rows) - start)
@@ -145,8 +169,7 @@ def score_rows(
             value = load(x, (feature, 0))
             poison = fma(value, 0, poison)  # NaN and infinity survive a product with zero
             store(x, (feature, 0), value - origin[feature])
-        score_components(x, packed, white, terms)
-        sum_components(terms, packed, scores)
+        score_classes(x, packed, white, terms, scores)
         if wanted == POSTERIOR or len(costs):
             to_posterior(scores, log_priors, sharpness)
         elif wanted == DECISION:

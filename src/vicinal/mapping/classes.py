@@ -14,6 +14,7 @@ from vicinal.mapping.features import Tile
 
 DOF = 6.0  # of every Student t: mixed pixels, shadows and wrong outlines make real tails heavy
 TEMPERATURE = 3.0
+RULED_OUT = -1e4  # the log-prior of a class with none
 NOTHING = np.zeros(0, np.float32)
 
 
@@ -54,7 +55,7 @@ class Rule:
 
     @cached_property
     def tempered_log_priors(self) -> np.ndarray:
-        return (log_priors(self.priors) / TEMPERATURE).astype(np.float32)
+        return np.maximum(log_priors(self.priors) / TEMPERATURE, RULED_OUT).astype(np.float32)
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         return self.densities.posterior(rows, self.priors ** (1 / TEMPERATURE), TEMPERATURE)

@@ -35,9 +35,10 @@ class Features(NamedTuple):
         """The features' combinations, given as the columns of `directions`."""
         return self._replace(axes=directions.T @ self.axes)
 
-    def tile(self, pixels: Pixels) -> Tile:
+    def tile(self, pixels: Pixels, *, passing: bool = False) -> Tile:
+        """`passing` is as for a Canvas."""
         bands, height, width = pixels.stored.shape
-        canvas = Canvas(height, width)
+        canvas = Canvas(height, width, passing=passing)
         features, valid = canvas.planes(len(self.axes)), canvas.planes(1)
         canvas.view(valid)[0] = pixels.valid
         # Wide types lose their zero before they lose their digits.
@@ -45,12 +46,9 @@ class Features(NamedTuple):
         gains, axes = (pixels.scale / self.typical).astype(np.float32), np.array(self.axes, np.float32, order="C")
         step = min(max(_VALUES_IN_CACHE // (bands * canvas.stride), 1), height)
         strip = np.zeros((bands, padded(step * canvas.stride)), np.float32)
-        image = strip[:, : step * canvas.stride].reshape(bands, step, canvas.stride)[:, :, :width]
-        with np.errstate(all="ignore"):  # pixels that are not valid may hold anything
-            for top in range(0, height, step):
-                stored = pixels.stored[:, top : top + step]
-                np.subtract(stored, zeros[:, None, None], out=image[:, : stored.shape[1]])
-                kernels.project(strip, gains, axes, canvas.span(top, top + step), features)
+        for top in range(0, height, step):
+            kernels.gather(_loosely_typed(pixels.stored[:, top : top + step]), zeros, canvas.stride, strip)
+            kernels.project(strip, gains, axes, canvas.span(top, top + step), features)
         return Tile(canvas, features, valid)
 
     def of_values(self, values: np.ndarray) -> np.ndarray:
@@ -58,3 +56,10 @@ class Features(NamedTuple):
         relative = np.clip((values - self.zeros) / self.typical, -kernels.HUGE, kernels.HUGE)
         logs = np.log(np.maximum(relative, kernels.KNEE)) + np.minimum(relative / kernels.KNEE - 1, 0)
         return logs @ self.axes[:, :-1].T + self.axes[:, -1]
+
+
+def _loosely_typed(stored: np.ndarray) -> np.ndarray:
+    """Read-only and in a type that numba knows, so that few versions of the kernel are compiled."""
+    stored = stored.view() if stored.dtype.isnative and stored.dtype != np.float16 else stored.astype(np.float64)
+    stored.flags.writeable = False
+    return stored

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vicinal.context.edges import Edges, median_step
+from vicinal.context.edges import Edges
 from vicinal.context.territory import Territory
 from vicinal.equicorrelation.canonical import Basis
 from vicinal.equicorrelation.statistics import BlockStatistics
@@ -26,10 +26,6 @@ from vicinal.tiles import Block
 EM_STEPS = 2
 EM_PIXELS = 20_000
 CHECK_PIXELS = 4_000  # enough for a mean or a quantile
-SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many median squared steps
-THEMATIC_EDGE = 0.47  # and this much for each root of the median squared step along the classes' directions
-SPECTRAL_ALLOWANCE = 1.0  # median squared steps that cost nothing
-THEMATIC_ALLOWANCE = 1.0
 
 
 class Trainer:
@@ -70,11 +66,10 @@ class Trainer:
     def _context(self, model: SceneModel, projection: Projection, chosen: np.ndarray) -> Context:
         tile, alone = _scored(model, self.sample)
         everywhere = tile.canvas.positions(*self.scene_pixels.T)
-        edges = _spectral_edges(tile, projection), _thematic_edges(tile, model.classes)
-        gauges = Gauges.of(tile, alone, everywhere, edges)
-        scene = patches = Surroundings.of(tile, alone, gauges)
+        gauges = Gauges.of(tile, alone, everywhere, _edges(tile, projection, model.classes))
+        scene = patches = Surroundings.of(tile, alone, gauges, self.sample.pixels.window)
         if self.excerpt.mosaic is not self.sample:
-            patches = Surroundings.of(*_scored(model, self.excerpt.mosaic), gauges)
+            patches = Surroundings.of(*_scored(model, self.excerpt.mosaic), gauges, self.excerpt.mosaic.pixels.window)
 
         rows = patches.tile.rows(patches.tile.canvas.positions(self.excerpt.rows[chosen], self.excerpt.cols[chosen]))
         statistics = self.statistics(rows, chosen)
@@ -98,7 +93,7 @@ class Trainer:
             territory.paint(source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride)
         for _ in range(EM_STEPS):
             alone[:] = nearness
-            scene.probabilities(rule, alone, pull, (0, canvas.height))
+            scene.probabilities(rule, alone, pull, self.sample.pixels.window)
             probabilities = np.take(alone, everywhere, axis=1)
             adapted = adapted_families(new, scene_rows, probabilities)
             priors = adapted_priors(model.priors, probabilities) if self.priors is None else self.priors
@@ -113,15 +108,9 @@ def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:
     return tile, alone
 
 
-def _spectral_edges(tile: Tile, projection: Projection) -> Edges:
-    metric = np.diag(projection.strengths**0.25)
-    return Edges(metric / np.sqrt(SPECTRAL_EDGE * median_step(*tile, metric)), SPECTRAL_ALLOWANCE / SPECTRAL_EDGE)
-
-
-def _thematic_edges(tile: Tile, classes: Classes) -> Edges:
+def _edges(sample: Tile, projection: Projection, classes: Classes) -> Edges:
     count, size = classes.means.shape
     basis = Basis.of((classes.within + classes.between).mean(axis=0), np.cov(classes.means.T).reshape(size, size))
     ratios = np.maximum(basis.ratios[1 - count :], 0)
-    metric = (basis.axes[:, 1 - count :] * np.sqrt(ratios / (1 + ratios))).T
-    root = median_step(*tile, metric) ** 0.5
-    return Edges(metric * np.sqrt(THEMATIC_EDGE / root), THEMATIC_ALLOWANCE * THEMATIC_EDGE * root)
+    thematic = (basis.axes[:, 1 - count :] * np.sqrt(ratios / (1 + ratios))).T
+    return Edges.scaled_to(*sample, projection.strengths**0.25, thematic)

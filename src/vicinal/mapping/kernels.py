@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from vicinal.gaussian.kernel import (
-    Packed,
-    cheapest,
-    compiled,
-    score_components,
-    sum_components,
-    to_posterior,
-    workspace,
-)
+from vicinal.gaussian.kernel import Packed, cheapest, compiled, score_classes, to_posterior, workspace
 from vicinal.gaussian.vectors import fill, fma, lanes, larger, load, log, smaller, store
 
 TINY = 1e-24  # the least probability: its logarithm is finite and its products are not subnormal
 KNEE = 0.1  # below this, the soft logarithm goes on as a straight line
 HUGE = 1e6  # far beyond any real value of a band over its typical one
+
+
+@compiled
+def gather(stored: np.ndarray, zeros: np.ndarray, stride: int, bands: np.ndarray) -> None:
+    """Lay stored - zeros (bands, height, width), of any type and strides, in rows of `stride` in the planes `bands`."""
+    for row in range(stored.shape[1]):
+        for band in range(len(stored)):
+            source, target, zero = stored[band, row], bands[band, row * stride :], zeros[band]
+            for col in range(len(source)):
+                target[col] = source[col] - zero
 
 
 @compiled
@@ -50,12 +52,11 @@ def score(
     Unless `pull` is empty, it times the present content of `planes` is added to the log-densities.
     """
     x, white = workspace(packed.whiteners.shape[1], planes), workspace(packed.whiteners.shape[1], planes)
-    terms, scores = workspace(len(packed.constants), planes), workspace(len(planes), planes)
+    terms, scores = workspace(len(packed.weights), planes), workspace(len(planes), planes)
     for at in range(span[0], span[1], lanes(planes)):
         for feature in range(len(features)):
             store(x, (feature, 0), load(features, (feature, at)) - origin[feature])
-        score_components(x, packed, white, terms)
-        sum_components(terms, packed, scores)
+        score_classes(x, packed, white, terms, scores)
         peak = fill(planes, -np.inf)
         for label in range(len(planes)):
             own = load(scores, (label, 0))
@@ -89,7 +90,7 @@ def conclude(
         for label in range(len(planes)):
             value = log(load(planes, (label, at)))
             if len(say):
-                value = fma(log(load(own, (label, at))) - log_priors[label], load(say, (at,)), value)
+                value = fma(log(load(own, (label, at))) - max(log_priors[label], -10), load(say, (at,)), value)
             store(scores, (label, 0), value)
         to_posterior(scores, nothing, power)
         choice, chance = cheapest(scores, costs)

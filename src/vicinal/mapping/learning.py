@@ -1,20 +1,24 @@
 """From a scene and its training blocks to a calibrated model and its held-out record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal.equicorrelation.statistics import BlockStatistics
 from vicinal.errors import InputError
+from vicinal.mapping.estimation import MOST_FEATURES
 from vicinal.mapping.excerpt import Excerpt, NothingObserved, read_excerpt
 from vicinal.mapping.familiarity import unfamiliar_share
 from vicinal.mapping.fitting import Trainer
 from vicinal.mapping.model import SceneModel
 from vicinal.mapping.mosaic import is_small, sample_scene
 from vicinal.mapping.pieces import thinned
-from vicinal.mapping.validation import HeldOutPixels, naive_error, validate
+from vicinal.mapping.validation import HeldOutPixels, naive_error, plan_folds, rows_apart, validate
+from vicinal.threads import threaded_map
 from vicinal.tiles import Block, Survey
 
 MOST_BLOCKS = 10_000
@@ -58,13 +62,22 @@ def learn(
     trainer = Trainer(sample, excerpt, blocks, excerpt.sizes * stands_for[observed], priors)
     _note_weaknesses(trainer, class_names, band_names, notes)
     everything = np.arange(len(trainer.rows))
-    model = replace(trainer.fit(everything, pixelwise), costs=costs)
-    model = replace(model, unfamiliar_share=unfamiliar_share(model, sample))
-    model, held_out = validate(trainer, model, survey, shape, blocks)
+    folds = plan_folds(trainer.labels)
+
+    def fit_all() -> SceneModel:
+        model = trainer.fit(everything, pixelwise)
+        return replace(model, costs=costs, unfamiliar_share=unfamiliar_share(model, sample))
+
+    def fit_without(fold: int) -> SceneModel:
+        return trainer.fit(rows_apart(trainer, folds == fold), pixelwise)
+
+    fits: list[Callable[[], Any]] = [partial(naive_error, trainer, pixelwise, costs), fit_all]
+    naive, model, *others = threaded_map(call, fits + [partial(fit_without, fold) for fold in range(folds.max() + 1)])
+    model, held_out = validate(trainer, model, others, survey, shape, blocks) if others else (model, None)
 
     features = model.transform.of_values(excerpt.mosaic.values(excerpt.rows, excerpt.cols))
     statistics = _at_full_size(trainer.statistics(features, everything), excerpt.sizes)
-    return Learned(model, blocks, excerpt.sizes, excerpt.spectra, statistics, held_out, naive_error(trainer, model))
+    return Learned(model, blocks, excerpt.sizes, excerpt.spectra, statistics, held_out, naive)
 
 
 def _few_enough(blocks: Sequence[Block], notes: list[str]) -> tuple[Sequence[Block], np.ndarray]:
@@ -102,13 +115,10 @@ def _note_weaknesses(trainer: Trainer, class_names: Sequence[str], band_names: S
     for band in np.flatnonzero(~trainer.bands.varying).tolist():
         name = "" if band_names[band].lower() == f"band {band + 1}" else f" ({band_names[band]})"
         notes.append(f"Band {band + 1}{name} is constant, and was not used.")
-    totals = np.bincount(trainer.labels, trainer.excerpt.sizes).astype(int)
-    if few := [
-        f"{class_names[at]} ({totals[at]})" for at in np.flatnonzero(totals <= trainer.bands.varying.sum()).tolist()
-    ]:
-        notes.append(
-            f"With no more pixels than bands, these classes borrow their spread from the rest: {', '.join(few)}."
-        )
+    totals = np.bincount(trainer.labels, trainer.excerpt.sizes).astype(int).tolist()
+    features = min(int(trainer.bands.varying.sum()), MOST_FEATURES)
+    if few := [f"{name} ({total})" for name, total in zip(class_names, totals, strict=True) if total <= features]:
+        notes.append(f"With so few training pixels, these classes borrow their spread from the rest: {', '.join(few)}.")
     counts = np.bincount(trainer.labels)
     if counts.max() == 1:
         notes.append(

@@ -73,18 +73,18 @@ class SceneModel:
         return decision
 
     def _classify(self, pixels: Pixels, core: Window) -> list[np.ndarray]:
-        tile = self.transform.tile(pixels)
+        tile = self.transform.tile(pixels, passing=True)
         canvas, (rows, cols) = tile.canvas, core.within(pixels.window)
         alone, results = canvas.planes(len(self.priors)), canvas.planes(3)
         self.rule.score(tile, canvas.span(), alone, best=results[2])
         final, say, power = alone, NOTHING, self.pixel_power
         if context := self.context:
-            around = Surroundings.of(tile, alone, context.gauges)
+            within = core._replace(row=rows.start, col=cols.start)
+            around = Surroundings.of(tile, alone, context.gauges, within)
             final, say, power = canvas.planes(len(self.priors)), around.own_say(), context.power
             context.territory.paint(pixels.window, final, canvas.start, canvas.stride)
-            around.probabilities(context.rule, final, context.pull, (rows.start, rows.stop))
-        log_priors = np.nan_to_num(self.rule.tempered_log_priors, neginf=0)
-        rule = log_priors, np.float32(power), cost_matrix(self.costs, np.float32)
+            around.probabilities(context.rule, final, context.pull, within)
+        rule = self.rule.tempered_log_priors, np.float32(power), cost_matrix(self.costs, np.float32)
         kernels.conclude(final, alone, say, *rule, canvas.span(rows.start, rows.stop), results)
         choice, percent, best = canvas.view(results)[:, rows, cols]
         return [choice, percent, best < self.least_familiar, canvas.view(final)[:, rows, cols]]
@@ -128,7 +128,7 @@ class SceneModel:
         if context := stored["context"]:
             gauges, rule = context["gauges"], context["rule"]
             parts = {
-                "gauges": Gauges(**{**gauges, **{name: Edges(**gauges[name]) for name in ("spectral", "thematic")}}),
+                "gauges": Gauges(**{**gauges, "edges": Edges(**gauges["edges"])}),
                 "rule": Rule([[Family(**family) for family in own] for own in rule["families"]], rule["priors"]),
                 "territory": Territory(**context["territory"]),
             }

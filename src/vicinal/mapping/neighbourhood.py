@@ -10,6 +10,7 @@ from vicinal.context.smoothing import smooth
 from vicinal.context.territory import Territory
 from vicinal.mapping.classes import Rule
 from vicinal.mapping.features import Tile
+from vicinal.tiles import Window
 
 FEATURE_STEPS = 1, 1
 STEPS = 1, 2, 4, 8, 4, 2, 1
@@ -24,16 +25,15 @@ OWN_SAY = 0.2  # the power of a pixel's own likelihood in its final probabilitie
 class Gauges(NamedTuple):
     """Scales measured once on a sample of the scene, so that every tile uses the same."""
 
-    spectral: Edges  # between any different covers
-    thematic: Edges  # along the directions that separate the classes
+    edges: Edges
     variance: float  # of the pixel-wise probabilities
     caution: float  # taken from every pixel's grain
 
     @classmethod
-    def of(cls, sample: Tile, pixelwise: np.ndarray, positions: np.ndarray, edges: tuple[Edges, Edges]) -> "Gauges":
+    def of(cls, sample: Tile, pixelwise: np.ndarray, positions: np.ndarray, edges: Edges) -> "Gauges":
         variance = float(np.take(pixelwise, positions, axis=1).var(axis=1, dtype=float).sum())
         usual = grain.grain(sample.canvas, pixelwise, sample.valid, variance)[positions].clip(0, 1).mean(dtype=float)
-        return cls(*edges, variance, max(CAUTIOUS_BELOW - float(usual), 0))
+        return cls(edges, variance, max(CAUTIOUS_BELOW - float(usual), 0))
 
 
 class Surroundings(NamedTuple):
@@ -41,27 +41,29 @@ class Surroundings(NamedTuple):
 
     tile: Tile
     coarseness: np.ndarray  # from 0 to 1
-    costs: np.ndarray  # (2, size) of steps to the right and down
-    spare: np.ndarray  # room for as many planes as there are features or classes
+    weights: np.ndarray  # (2, size) of steps to the right and down
 
     @classmethod
-    def of(cls, tile: Tile, pixelwise: np.ndarray, gauges: Gauges) -> "Surroundings":
-        """Smooths the tile's features in place. `pixelwise` holds each pixel's probabilities by itself."""
+    def of(cls, tile: Tile, pixelwise: np.ndarray, gauges: Gauges, core: Window) -> "Surroundings":
+        """Smooths the tile's features in place, as far as `core` needs. `pixelwise` holds its probabilities."""
         canvas, features, valid = tile
-        ratio = grain.grain(canvas, pixelwise, valid, gauges.variance) - np.float32(gauges.caution)
-        coarseness = np.square(np.clip((ratio - FINE) / (COARSE - FINE), 0, 1))
-        costs, thematic = gauges.spectral.costs(*tile), gauges.thematic.costs(*tile)
-        spare = canvas.planes(max(len(features), len(pixelwise)))
-        smooth(canvas, features, spare[: len(features)], costs, coarseness, FEATURE_STEPS, (0, canvas.height))
-        return cls(tile, coarseness, np.add(costs, thematic, out=costs), spare)
+        coarseness = grain.grain(canvas, pixelwise, valid, gauges.variance)
+        coarseness -= np.float32(gauges.caution + FINE)
+        coarseness *= np.float32(1 / (COARSE - FINE))
+        np.square(coarseness.clip(0, 1, out=coarseness), out=coarseness)
+        spectral, both = gauges.edges.weights(*tile)
+        smooth(canvas, features, spectral, coarseness, 0, FEATURE_STEPS, core.grown(sum(STEPS), canvas.shape))
+        return cls(tile, coarseness, both)
 
-    def probabilities(self, rule: Rule, planes: np.ndarray, pull: float, rows: tuple[int, int]) -> None:
-        """Turn `planes` from each class's nearness to its training into smoothed probabilities, between these rows."""
-        canvas, margin = self.tile.canvas, sum(STEPS)
-        local_pull = np.float32(pull) * (LEAST_PULL + (1 - LEAST_PULL) * self.coarseness)
-        rule.score(self.tile, canvas.span(rows[0] - margin, rows[1] + margin), planes, local_pull)
-        reach = LEAST_REACH + (1 - LEAST_REACH) * self.coarseness
-        smooth(canvas, planes, self.spare[: len(planes)], self.costs, reach, STEPS, rows)
+    def probabilities(self, rule: Rule, planes: np.ndarray, pull: float, core: Window) -> None:
+        """Turn `planes` from each class's nearness to its training into smoothed probabilities, within `core`."""
+        canvas = self.tile.canvas
+        local_pull = np.float32(pull * (1 - LEAST_PULL)) * self.coarseness
+        local_pull += np.float32(pull * LEAST_PULL)
+        rule.score(
+            self.tile, canvas.span(core.row - sum(STEPS), core.row + core.height + sum(STEPS)), planes, local_pull
+        )
+        smooth(canvas, planes, self.weights, self.coarseness, LEAST_REACH, STEPS, core)
 
     def own_say(self) -> np.ndarray:
         """Thin roads and small roofs survive if each pixel's own spectrum is heard once more."""

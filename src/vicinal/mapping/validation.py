@@ -14,7 +14,6 @@ from vicinal.mapping.calibration import calibrate
 from vicinal.mapping.fitting import Trainer
 from vicinal.mapping.model import SceneModel
 from vicinal.mapping.pieces import SIDE, Piece, cut, evenly, thinned
-from vicinal.threads import threaded_map
 from vicinal.tiles import Block, Pixels, Survey, Window
 
 BUFFER = 2  # training pixels this near a held-out block sit that fold out
@@ -35,18 +34,22 @@ class HeldOutPixels(NamedTuple):
     block_probabilities: np.ndarray  # (blocks, classes) by the whole-group rule; NaN if never held out
 
 
-def validate(
-    trainer: Trainer, model: SceneModel, survey: Survey, shape: tuple[int, int], blocks: Sequence[Block]
-) -> tuple[SceneModel, HeldOutPixels | None]:
-    """The model with calibrated probabilities, and the held-out pixels, if any class has two blocks."""
-    labels, sizes = trainer.labels, trainer.excerpt.sizes
-    folds = group_folds(labels, FOLDS if len(labels) < MANY_BLOCKS else FEWER_FOLDS)
-    held = np.flatnonzero(folds != NEVER_HELD_OUT)
-    if not len(held):
-        return model, None
-    count = folds.max() + 1
-    models = list(threaded_map(lambda fold: trainer.fit(_apart(trainer, folds == fold), model.pixelwise), range(count)))
+def plan_folds(labels: np.ndarray) -> np.ndarray:
+    """Each block's fold."""
+    return group_folds(labels, FOLDS if len(labels) < MANY_BLOCKS else FEWER_FOLDS)
 
+
+def validate(
+    trainer: Trainer,
+    model: SceneModel,
+    models: list[SceneModel],
+    survey: Survey,
+    shape: tuple[int, int],
+    blocks: Sequence[Block],
+) -> tuple[SceneModel, HeldOutPixels]:
+    """`model` with calibrated probabilities, and the held-out pixels, given each fold's model."""
+    labels, sizes, folds = trainer.labels, trainer.excerpt.sizes, plan_folds(trainer.labels)
+    held = np.flatnonzero(folds != NEVER_HELD_OUT)
     tasks = _tasks(
         models, [piece for piece in cut(blocks) if folds[piece.block] != NEVER_HELD_OUT], trainer, folds, shape
     )
@@ -69,7 +72,7 @@ def validate(
     return model, HeldOutPixels(block, final.probabilities, decide(final.probabilities, model.costs), weights, whole)
 
 
-def naive_error(trainer: Trainer, model: SceneModel) -> float | None:
+def naive_error(trainer: Trainer, pixelwise: bool, costs: np.ndarray | None) -> float | None:
     """What cross-validation over pixels would claim for the same method. Folds stop once enough pixels are scored."""
     excerpt, blocks = trainer.excerpt, trainer.row_blocks
     truth, folds = trainer.labels[blocks], group_folds(trainer.labels[blocks], FEWER_FOLDS)
@@ -77,7 +80,7 @@ def naive_error(trainer: Trainer, model: SceneModel) -> float | None:
     wrong = total = scored = 0.0
     for fold in range(folds.max() + 1):
         held = folds == fold
-        fitted = replace(trainer.fit(np.flatnonzero(~held), model.pixelwise), costs=model.costs).unplaced()
+        fitted = replace(trainer.fit(np.flatnonzero(~held), pixelwise), costs=costs).unplaced()
         classes = fitted.classify(excerpt.mosaic.pixels, excerpt.mosaic.pixels.window).classes
         wrong += weights[held] @ (classes[excerpt.rows[held], excerpt.cols[held]] != truth[held])
         total, scored = total + weights[held].sum(), scored + held.sum()
@@ -86,7 +89,7 @@ def naive_error(trainer: Trainer, model: SceneModel) -> float | None:
     return float(wrong / total) if total else None
 
 
-def _apart(trainer: Trainer, held: np.ndarray) -> np.ndarray:
+def rows_apart(trainer: Trainer, held: np.ndarray) -> np.ndarray:
     """The training rows outside the held-out blocks and their buffers. A class that would lose all keeps its own."""
     excerpt = trainer.excerpt
     barred = np.pad(np.append(held, False)[excerpt.owners], BUFFER)
