@@ -126,6 +126,7 @@ def test_a_raster_reference_is_matched_by_code_or_by_name(path, tmp_path):
     for reference in by_code, tmp_path / "names.tif":
         report = assess_map(path, reference).report
         assert np.array_equal(report.confusion, confusion(upper))
+    assert "2 as forest" in assess_map(path, by_code).notes[-1]
     assert np.array_equal(report.preview, MAPPED - np.uint8(1)) and report.areas.unobserved_pixels == 96
 
 

@@ -155,6 +155,9 @@ def test_the_layer_with_the_column_is_read(tmp_path):
 def test_unusable_training_is_refused_with_the_cause(tmp_path):
     POLYGONS.to_file(tmp_path / "lone.shp")
     (tmp_path / "lone.shx").unlink()
+    POLYGONS.to_file(tmp_path / "cut.shp")
+    (tmp_path / "cut.shp").write_bytes((tmp_path / "cut.shp").read_bytes()[:1500])
+    (tmp_path / "old.csv").write_text("x,y,class\n1,1,forêt\n", "cp1252")
     for source, options, cause in [
         (POLYGONS, {"label": "crop"}, "'crop'.*class"),
         (POLYGONS.rename(columns={"class": "a"}).assign(b=1), {}, "--label.*a, b"),
@@ -164,6 +167,8 @@ def test_unusable_training_is_refused_with_the_cause(tmp_path):
         (POLYGONS[:0], {}, "empty"),
         (polygons([1, 2], [pixel_box(0, 0, 2, 2)] * 2), {}, "no class"),
         (tmp_path / "lone.shp", {}, "shx"),
+        (tmp_path / "cut.shp", {}, "cut short"),
+        (tmp_path / "old.csv", {}, "UTF-8"),
         (tmp_path / "none.gpkg", {}, "none.gpkg"),
         (write_raster(tmp_path / "image.tif", fields().pixels), {}, "4 bands"),
         (write_raster(tmp_path / "ndvi.tif", CLEAN / 4), {}, "0.25"),

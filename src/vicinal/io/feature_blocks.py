@@ -30,7 +30,7 @@ def label_column(features: Features, label: str | None, notes: list[str]) -> np.
         usual = [name for name in features.columns if name.lower() in LABEL_COLUMNS]
         candidates = usual or list(features.columns)
         if len(candidates) != 1:
-            has = f"its columns are {listing(features.columns, 30)}" if candidates else "but it has none"
+            has = f"its columns are {listing(features.columns, 30)}" if candidates else "it has no column yet"
             raise InputError(f"Name the column of {features.name} that holds the classes with --label; {has}.")
         label = candidates[0]
         notes.append(f"The classes were read from the column '{label}' of {features.name}.")

@@ -149,13 +149,11 @@ def _on_grid(
         return x, -y if upward else y
     if not (is_on_earth(crs) and is_on_earth(grid.crs)):
         if is_on_earth(grid.crs) and (converted := _as_degrees(x, y, grid)) is not None:
-            notes.append(
-                f"The layer {name} has no CRS and fits the image only as longitude and latitude, so was read so."
-            )
+            notes.append(f"With no CRS, {name} fits the image only as longitude and latitude, and was read so.")
             return converted[0], converted[1]
         if is_on_earth(crs) or is_on_earth(grid.crs):
-            lacking = "The image" if is_on_earth(crs) else f"The layer {name}"
-            notes.append(f"{lacking} has no CRS, so {name} was assumed to be in the image's coordinates.")
+            lacking = "the image" if is_on_earth(crs) else "it"
+            notes.append(f"The coordinates of {name} were assumed to be the image's, as {lacking} has no CRS.")
         return x, y
     assert crs is not None and grid.crs is not None
     if crs.is_geographic and grid.crs.is_projected and np.abs(y).min(initial=np.inf) > 100:
@@ -163,7 +161,7 @@ def _on_grid(
             f"The coordinates of {name} cannot be degrees, as it says, and were assumed to be in the image's CRS."
         )
     elif not grid.is_in(crs):
-        notes.append(f"The layer {name} was reprojected from {crs_name(crs)} to {crs_name(grid.crs)}.")
+        notes.append(f"The features of {name} were reprojected from {crs_name(crs)} to {crs_name(grid.crs)}.")
         x, y = convert(crs, grid.crs, x, y)
     if grid.crs.is_geographic and grid.bounds[2] > 180:  # longitudes that run on past the antimeridian
         x = np.where(x < (grid.bounds[0] + grid.bounds[2]) / 2 - 180, x + 360, x)

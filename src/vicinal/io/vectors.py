@@ -108,14 +108,26 @@ def _reading(path: str, notes: list[str]) -> Iterator[None]:
     name = os.path.basename(path)
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
+            _check_whole(path)
             yield
         except InputError:
             raise
+        except UnicodeDecodeError as error:
+            raise InputError(f"The text in {path} is not {error.encoding}; save the file again as UTF-8.") from error
         except (DataSourceError, DataLayerError, OSError, ValueError) as error:
             raise InputError(f"{path} cannot be read: {cause(error).removeprefix(path + ': ')}.") from error
     said = dict.fromkeys(cause(Warning(w.message)) for w in caught or () if w.category is RuntimeWarning)
     if said:
         notes.append(f"While reading {name}, GDAL reported: {listing(said, 3)}.")
+
+
+def _check_whole(path: str) -> None:
+    """The features past the end of a shapefile would be read as having no geometry."""
+    if path.lower().endswith(".shp") and os.path.isfile(path):
+        with open(path, "rb") as file:
+            promised = 2 * int.from_bytes(file.read(28)[24:], "big")  # the header counts 16-bit words
+        if (size := os.path.getsize(path)) < promised:
+            raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {promised:,}.")
 
 
 def _choose_layer(path: str, layer: str | None, needs: str | None, notes: list[str]) -> str:

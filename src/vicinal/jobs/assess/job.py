@@ -81,11 +81,12 @@ def _matched(pairs: Pairs, census: Census, notes: list[str]) -> tuple[dict[int, 
     known = census.map.names | names
     by_name = {name.casefold(): code for code, name in known.items()} | {name: code for code, name in known.items()}
     map_has_names = any(name != str(code) for code, name in known.items())
-    codes, strangers = [], []
+    codes, strangers, by_code = [], [], []
     for own_code, name in zip(pairs.legend.codes, pairs.legend.names, strict=True):
         code = by_name.get(name, by_name.get(name.casefold()))
         if code is None and (name == str(own_code) or (pairs.kind == "raster" and not map_has_names)):
             code = own_code
+            by_code += [f"{code} as {known[code]}"] if map_has_names and code in known else []
         elif code is None and name.isdecimal():  # a code typed among names
             code = int(name)
         if code not in known:
@@ -100,6 +101,8 @@ def _matched(pairs: Pairs, census: Census, notes: list[str]) -> tuple[dict[int, 
             f"No class of {pairs.name} ({listing(strangers, 20)}) is a class of {census.name} ({classes}); "
             "label the reference with the map's codes or names."
         )
+    if by_code:
+        notes.append(f"The codes of {pairs.name} were taken to be the map's: {listing(by_code, 20)}.")
     if strangers:
         notes.append(f"The map has no class {listing(strangers, 20)}, so it is wrong wherever {pairs.name} has that.")
     return names, codes
