@@ -83,9 +83,9 @@ def test_grain(seed, height, width):
             long = step_between(values, valid, pixel - grain.LAG // 2 * ahead, pixel + (grain.LAG + 1) // 2 * ahead)
             if short is not None and long is not None:
                 sums[:, *pixel] += 0.5 - short @ short / 2, (long @ long - short @ short) / 2
-    tent = np.convolve(*np.ones((2, 2 * grain.RADIUS + 1)))
-    for axis in 1, 2:
-        sums = ndimage.convolve1d(sums, tent, axis, mode="constant")
+    box = np.ones(2 * grain.RADIUS + 1)
+    for axis, window in (2, np.convolve(box, box)), (1, box), (1, box):
+        sums = ndimage.convolve1d(sums, window, axis, mode="constant")
     found = canvas.view(grain.grain(canvas, *planes, 0.5)[None])[0]
     np.testing.assert_allclose(found, 1 - sums[1] / np.maximum(sums[0], grain.LEAST_COVARIANCE), atol=1e-3)
 

@@ -27,9 +27,9 @@ class Edges(NamedTuple):
     def scaled_to(
         cls, canvas: Canvas, features: np.ndarray, valid: np.ndarray, spectral: np.ndarray, thematic: np.ndarray
     ) -> "Edges":
-        """Measure steps against a sample's median one, of those that differ: resampled images repeat their pixels."""
+        """Measure steps against a sample's typical one."""
         lengths = cls(spectral, thematic, np.zeros(2))._lengths(canvas, features, valid)[..., ::11]
-        typical = [float(np.median(kind[kind > 0])) if (kind > 0).any() else 1.0 for kind in lengths]
+        typical = [_typical(kind[kind >= 0]) for kind in lengths]
         prices = 1 / (SPECTRAL_EDGE * typical[0]), THEMATIC_EDGE / typical[1] ** 0.5
         allowances = np.array([SPECTRAL_ALLOWANCE, THEMATIC_ALLOWANCE]) * typical * prices
         return cls(spectral * prices[0] ** 0.5, thematic * prices[1] ** 0.5, allowances)
@@ -48,6 +48,12 @@ class Edges(NamedTuple):
         metrics = (np.array(metric, np.float32, order="C") for metric in (self.spectral, self.thematic))
         _squared_steps(features, valid, *metrics, canvas.stride, canvas.span(), lengths)
         return lengths
+
+
+def _typical(lengths: np.ndarray) -> float:
+    """The median. Resampled images repeat their pixels, so the steps that differ are spread over those that do not."""
+    differing = lengths[lengths > 0]
+    return float(np.median(differing)) * len(differing) / len(lengths) if len(differing) else 1.0
 
 
 @compiled

@@ -8,7 +8,7 @@ from vicinal.mapping.mosaic import Mosaic, sample_scene
 from vicinal.tiles import Survey
 
 RARE = 0.02  # the share of training pixels that count as the fringe of their classes
-FARTHER = 2.0  # an unfamiliar pixel is this many times as far from every class as that fringe
+FARTHER = 1.5  # an unfamiliar pixel is this many times as far from every class as that fringe
 GROSS = 0.5  # an image is refused when it loses this share of what was familiar in the model's own
 
 
