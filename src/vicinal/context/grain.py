@@ -21,7 +21,7 @@ def grain(canvas: Canvas, probabilities: np.ndarray, valid: np.ndarray, variance
     _covariances(probabilities, valid, np.float32(variance), canvas.stride, span, sums)
     for offset in canvas.offsets:
         for source, target in (sums, spare), (spare, sums):
-            _window_sums(source, offset, span, target)
+            _window_sums(source, offset, (span[0] - 2 * RADIUS, span[1]), target)
             target[:, span[1] :] = 0  # the last vector runs over the tile's end
     near, lost = sums
     np.divide(lost, np.maximum(near, np.float32(LEAST_COVARIANCE), out=near), out=lost)

@@ -37,6 +37,7 @@ class Trainer:
         """`areas` is the number of pixels that each block stands for."""
         self.sample, self.excerpt, self.areas, self.priors = sample, excerpt, areas, priors
         self.labels = np.array([block.label for block in blocks])
+        self.counts = np.bincount(self.labels)
         self.row_blocks = excerpt.owners[excerpt.rows, excerpt.cols]
         values = excerpt.mosaic.values(excerpt.rows, excerpt.cols)
         self.bands = Bands.of(sample, values)
@@ -55,7 +56,9 @@ class Trainer:
         statistics = self.statistics(rows, chosen)
         projection = Projection.of(statistics, self.bands)
         classes = estimate_classes(projection.of_statistics(statistics), projection, self.bands)
-        shares = np.bincount(statistics.labels, self.areas[statistics.ids])
+        # Classes keep their block counts in a fold, or a held-out block would always meet a prior against it.
+        shares = np.bincount(statistics.labels, self.areas[statistics.ids] * self.counts[statistics.labels])
+        shares /= statistics.block_counts
         priors = shares / shares.sum() if self.priors is None else self.priors
         model = SceneModel(self.bands.standard.along(projection.directions), classes, priors, -np.inf, 0.0, None)
         typical = rows[evenly(len(rows), CHECK_PIXELS)] @ projection.directions
