@@ -61,6 +61,14 @@ def test_a_file_that_is_cut_short_is_refused_by_name(tmp_path, name, capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_a_file_that_is_cut_short_while_in_use_is_refused(tmp_path):
+    path = write_raster(tmp_path / "strips.tif", LARGE)
+    scene = open_scene(path, notes=[])
+    path.write_bytes(path.read_bytes()[:100_000])
+    with pytest.raises(InputError, match=r"strips\.tif"):
+        scene.read(scene.grid.window)
+
+
 def test_a_jpeg_that_is_cut_short_is_not_filled_with_grey(tmp_path):
     path = write_raster(tmp_path / "photo.jpg", LARGE.astype("uint8"), driver="JPEG")
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])

@@ -26,13 +26,17 @@ from vicinal.tiles import Window
 @dataclass(frozen=True, eq=False)
 class RasterFile(Raster):
     path: str
+    size: int  # in bytes when it was opened; 0 if it is no local file
     store: ChunkStore
     mask_bands: tuple[int | None, ...]  # for each band, the number of the band whose GDAL mask it has
     is_interleaved: bool
 
     def read(self, bands: Sequence[int], window: Window) -> Patch:
         if self.chunk is None:
-            return self._decode(bands, window)
+            patch = self._decode(bands, window)
+            if _size(self.path) < self.size:  # a direct read past the end reports nothing
+                raise InputError(f"{self.path} cannot be read: it was cut short or removed while in use.")
+            return patch
         height, width = self.chunk
         top, left = window.row // height * height, window.col // width * width
         around = Window(top, left, window.row + window.height - top, window.col + window.width - left)
@@ -104,10 +108,15 @@ def open_file(path: str, store: ChunkStore, notes: list[str]) -> RasterFile:
             chunk=chunk_shape(dataset),
             files=tuple(dataset.files),
             path=absolute,
+            size=_size(absolute),
             store=store,
             mask_bands=tuple(mask_band(number, set(flags)) for number, flags in enumerate(dataset.mask_flag_enums, 1)),
             is_interleaved=dataset.interleaving == Interleaving.pixel,
         )
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 @contextmanager

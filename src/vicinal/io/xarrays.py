@@ -39,7 +39,11 @@ class RasterArray(Raster):
 
         holding = partial(_holding, replace(self, array=None, held=window))
         part = self.array[:, *window.within(self.held)]
-        return dask.delayed(holding, pure=False)(part) if self.is_lazy else holding(part)
+        if not self.is_lazy:
+            return holding(part)
+        # Optimising would fuse each window's graph apart, and windows would no longer share the chunks that they read.
+        whole = part.rechunk(-1, method="tasks").to_delayed(optimize_graph=False).item()
+        return dask.delayed(holding, pure=False)(whole)
 
 
 def _holding(raster: RasterArray, array: Any) -> RasterArray:
