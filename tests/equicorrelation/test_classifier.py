@@ -71,6 +71,16 @@ def test_groups_that_say_nothing_of_the_class_give_no_confidence():
         assert log_loss(y, probabilities) < np.log(2) + 0.15
 
 
+def test_hundreds_of_correlated_features_with_few_groups():
+    rng = np.random.default_rng(0)
+    factors, means = rng.normal(size=(240, 8)), 0.15 * rng.normal(size=(2, 240))
+    within = factors @ factors.T + 0.2 * np.eye(240)
+    training, (X, y, groups) = (eq.simulate(means, within, within, [[5] * count] * 2, count) for count in (12, 100))
+    ordinary = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(*training[:2])
+    model = EquicorrelatedClassifier().fit(*training)
+    assert model.score(X, y, groups=groups) > ordinary.score(X, y) + 0.02
+
+
 def test_units_order_and_names_change_nothing():
     X, y, groups = draw(5)
     X, y, groups = (np.concatenate([part] * 60) for part in (X, y, groups))  # enough rows that tuning thins them
@@ -184,6 +194,7 @@ def test_held_out_probabilities_come_from_a_model_without_the_fold():
     X, y, groups = draw()
     folds = groups % 3 - 1
     found, held = held_out_probabilities(X, y, groups, folds), folds == 1
-    model = EquicorrelatedClassifier().fit(X[~held], y[~held], groups[~held])
-    assert_allclose(found[held], model.predict_proba(X[held], groups[held]), atol=1e-6)
+    model = EquicorrelatedClassifier(priors="equal").fit(X[~held], y[~held], groups[~held])
+    several = np.bincount(groups)[groups[held]] > 1  # every class has eight groups, so these meet equal priors
+    assert_allclose(found[held][several], model.predict_proba(X[held], groups[held])[several], atol=1e-6)
     assert_array_equal(np.isnan(found).any(axis=1), folds < 0)

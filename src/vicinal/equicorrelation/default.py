@@ -9,7 +9,6 @@ import numpy as np
 from vicinal.equicorrelation.moments import ASSUMED_CORRELATION, ROUNDING
 from vicinal.equicorrelation.predictive import Groups, Predictive, mean_terms
 from vicinal.equicorrelation.shrinkage import Moments, Shrinkage
-from vicinal.equicorrelation.splits import tuning_folds
 from vicinal.equicorrelation.spread import Spread
 from vicinal.equicorrelation.statistics import BlockStatistics
 from vicinal.equicorrelation.tuning import Setting, log_student, tune
@@ -36,10 +35,10 @@ class ShrunkModel:
         X = _select(X, features)
         groups = np.arange(len(X)) if groups is None else groups
         statistics = BlockStatistics.from_rows(X, labels, groups)
-        grouped = statistics.within_dof > 0
-        moments, settings = Moments(statistics), tune(tuning_folds(X, groups, statistics), grouped)
+        moments = Moments(statistics)
+        settings = tune(X, groups, statistics, moments)
         row_law = _law(moments, settings[0].shrinkage)
-        if not grouped:
+        if statistics.within_dof == 0:  # nothing tells W from B
             shared = ASSUMED_CORRELATION * row_law.covariances
             law = Predictive(row_law.means, row_law.covariances - shared, shared)
             return cls(features, law, settings[0], law, settings[0], None)

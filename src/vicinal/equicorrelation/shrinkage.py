@@ -69,11 +69,14 @@ class Moments:
         within = self._blended(self.within_by_class, self.within, self.within_dof, shrinkage.own)
         return self._ridged(within, shrinkage.ridge)
 
+    def own_shares(self, dof: np.ndarray, own: float) -> np.ndarray:
+        """(K,) the weight of each class's own covariance, given its degrees of freedom."""
+        return own * dof / (own * dof + (1 - own) * len(self.floor))
+
     def _blended(self, by_class: np.ndarray, pooled: np.ndarray, dof: np.ndarray, own: float) -> np.ndarray:
         if own == 0:
             return pooled[None]
-        shares = own * dof / (own * dof + (1 - own) * len(self.floor))
-        return pooled + shares[:, None, None] * (by_class - pooled)
+        return pooled + self.own_shares(dof, own)[:, None, None] * (by_class - pooled)
 
     def _ridged(self, covariances: np.ndarray, ridge: float) -> np.ndarray:
         share = max(ridge / (ridge + (1 - ridge) * self.dof.sum() / len(self.floor)), FLOOR)

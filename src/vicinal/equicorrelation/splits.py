@@ -55,7 +55,21 @@ class Fold:
         return Spread.fit(self.moments, self.training, self.statistics.labels).evidence(self.held)
 
 
-def tuning_folds(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics) -> list[Fold]:
+class TuningSample(NamedTuple):
+    """Rows of the training data, each with its fold."""
+
+    X: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    folds: np.ndarray  # -1 if never held out
+    scored: np.ndarray  # whether the rule for single rows is judged on it
+
+    def split(self, features: np.ndarray | slice = slice(None)) -> list[Fold]:
+        X, count = self.X[:, features], self.folds.max() + 1
+        return [Fold(X, self.labels, self.groups, self.folds == fold, self.scored) for fold in range(count)]
+
+
+def tuning_sample(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics) -> TuningSample:
     """Up to five folds. The only group of a class is never held out. Groups are numbered from 0 without gaps."""
     counts, labels = statistics.block_counts, statistics.labels
     centre, spread = statistics.means.mean(axis=0), X.std(axis=0)
@@ -74,7 +88,7 @@ def tuning_folds(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics)
     X, groups = X[rows], groups[rows]
     scored = _even_sample(groups, remoteness(X), max(SCORED_ROWS // chosen, 1)) >= 0
     folds = np.where(counts[labels] > 1, turns % FOLDS, -1)[groups]
-    return [Fold(X, labels[groups], groups, folds == fold, scored) for fold in range(folds.max() + 1)]
+    return TuningSample(X, labels[groups], groups, folds, scored)
 
 
 def _even_sample(keys: np.ndarray, scores: np.ndarray, quota: int) -> np.ndarray:

@@ -14,8 +14,9 @@ from scipy.special import expit, logit, softmax
 
 from vicinal.equicorrelation.canonical import Basis
 from vicinal.equicorrelation.predictive import mean_terms
-from vicinal.equicorrelation.shrinkage import Shrinkage
-from vicinal.equicorrelation.splits import Fold
+from vicinal.equicorrelation.shrinkage import Moments, Shrinkage
+from vicinal.equicorrelation.splits import Fold, tuning_sample
+from vicinal.equicorrelation.statistics import BlockStatistics
 
 TOWARD_DIAGONAL = [Shrinkage(ridge, 0, total, 0) for ridge in (0.002, 0.04, 0.2, 0.6, 0.95) for total in (0, 0.9)]
 TOWARD_WITHIN = [Shrinkage(*pair, 0, 0) for pair in ((0.002, 0.1), (0.002, 0.35), (0.002, 0.8), (0.1, 0.7))]
@@ -24,7 +25,9 @@ TAILS = np.array([0, 1 / 20, 1 / 4])  # 1 / degrees of freedom
 SHARPNESS = np.array([1.4, 1, 0.7, 0.45, 0.28, 0.16, 0.08, 0.03, 0.01])
 SPREAD_WEIGHTS = np.array(list(product((0, 0.01, 0.03, 0.1, 0.3, 1), (0, 0.03, 0.15, 0.5))))
 TRUST = 0.8  # in the held-out log-likelihood, whose terms share their training data
-BUDGET = 1e7  # classes * features ** 3 * the pooled candidates that are also tried with covariances by class
+BUDGET = 10**7  # classes * features ** 3 * candidates; below 40 features, scoring and not algebra sets the cost
+LEAST_OWN_SHARE = 0.25  # covariances by class are not tried if no class has the data for this much of its own
+SEARCHED_FEATURES = 100  # with more, shrinkage is chosen on this many, evenly spaced
 
 
 class Setting(NamedTuple):
@@ -44,28 +47,36 @@ def log_student(distances: np.ndarray, volumes: np.ndarray, dof: float, size: in
     return -(volumes + (distances if math.isinf(dof) else (dof + size) * np.log1p(distances / dof))) / 2
 
 
-def tune(folds: Sequence[Fold], grouped: bool) -> list[Setting]:
-    """The setting for single rows and, if `grouped`, then that for whole groups."""
-    if not folds:
-        return [UNTUNED] * (1 + grouped)
-    trials = [_Trial(folds, whole) for whole in (False, True)[: 1 + grouped]]
-    moments = [fold.moments for fold in folds]
+def tune(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics, moments: Moments) -> list[Setting]:
+    """The setting for single rows and, if any group has two rows, then that for whole groups."""
+    rules = (False, True) if statistics.within_dof else (False,)
+    sample = tuning_sample(X, groups, statistics)
+    if not (folds := sample.split()):
+        return [UNTUNED] * len(rules)
+    searched = folds
+    if X.shape[1] > SEARCHED_FEATURES:
+        searched = sample.split(np.linspace(0, X.shape[1] - 1, SEARCHED_FEATURES).astype(int))
+    by_class = moments.own_shares(moments.within_dof, max(OWN_SHARES)).max() >= LEAST_OWN_SHARE
+    chosen = _search([_Trial(searched, whole) for whole in rules], by_class)
+    return [_Trial(folds, whole).calibrate(shrinkage) for whole, shrinkage in zip(rules, chosen, strict=True)]
 
-    def losses(candidates: list[Shrinkage]) -> np.ndarray:
-        """(rules, candidates), with tails and sharpness averaged out."""
-        found = np.empty((len(trials), len(candidates)))
-        for position, candidate in enumerate(candidates):
-            bases = [own.shrunk(candidate) for own in moments]
-            found[:, position] = [_soft_minimum(trial.losses(bases)) for trial in trials]
-        return found
 
-    pooled = TOWARD_DIAGONAL + TOWARD_WITHIN * grouped
-    pooled_losses = losses(pooled)
-    classes, size = moments[0].means.shape
-    affordable = np.argsort(pooled_losses.sum(axis=0))[: max(int(BUDGET / (classes * size**3)), 1)]
-    by_class = [pooled[position]._replace(own=own) for position in affordable for own in OWN_SHARES]
-    weights = softmax(-TRUST * np.hstack([pooled_losses, losses(by_class)]), axis=1)
-    return [trial.calibrate(_average(pooled + by_class, own)) for trial, own in zip(trials, weights, strict=True)]
+def _search(trials: list["_Trial"], by_class: bool) -> list[Shrinkage]:
+    """Each rule's shrinkage. Covariances by class cost K times as much, so only the best pooled candidates get them."""
+    moments = [fold.moments for fold in trials[0].folds]
+
+    def losses(candidate: Shrinkage) -> list[float]:
+        bases = [own.shrunk(candidate) for own in moments]
+        return [trial.marginal_loss(bases) for trial in trials]
+
+    candidates = TOWARD_DIAGONAL + (TOWARD_WITHIN if trials[-1].whole else [])
+    found = list(map(losses, candidates))
+    if by_class:
+        classes, size = moments[0].means.shape
+        best = np.argsort(np.sum(found, axis=1))[: max(BUDGET // (classes * max(size, 40) ** 3), 1)]
+        candidates += [candidates[position]._replace(own=own) for position in best for own in OWN_SHARES]
+        found += map(losses, candidates[len(found) :])
+    return [_average(candidates, weights) for weights in softmax(-TRUST * np.transpose(found), axis=1)]
 
 
 class _Trial:
@@ -76,12 +87,14 @@ class _Trial:
         self.cases = [fold.as_groups() if whole else fold.as_rows() for fold in folds]
         self.labels = np.concatenate([cases.labels for cases in self.cases])
         self.weights = np.concatenate([cases.weights for cases in self.cases])
-        counts = [fold.moments.blocks for fold in folds]
-        self.log_priors = np.log(np.repeat(counts, [len(cases.labels) for cases in self.cases], axis=0)).T
+        # Shares that left the held-out groups out would always count against their own class.
+        held = np.bincount(folds[0].as_groups().labels, minlength=len(folds[0].moments.blocks))
+        self.log_priors = np.log(folds[0].moments.blocks + held)[:, None]
 
-    def losses(self, bases: list[Basis]) -> np.ndarray:
-        """(tails, sharpness) summed log losses."""
-        return np.array([self._loss(scores, 0) for scores in self._scores(bases)])
+    def marginal_loss(self, bases: list[Basis]) -> float:
+        """The log loss with each fold's covariances, as a soft minimum over tails and sharpness."""
+        losses = np.concatenate([self._loss(scores, 0) for scores in self._scores(bases)])
+        return float(-np.logaddexp.reduce(-TRUST * losses) / TRUST)
 
     def calibrate(self, shrinkage: Shrinkage) -> Setting:
         """The other settings, for this shrinkage."""
@@ -118,11 +131,8 @@ class _Trial:
         return np.log(np.exp(np.clip(margins, -30, 30)).sum(axis=1)) @ self.weights
 
 
-def _soft_minimum(losses: np.ndarray) -> float:
-    return float(-np.logaddexp.reduce(-TRUST * losses.ravel()) / TRUST)
-
-
 def _average(candidates: list[Shrinkage], weights: np.ndarray) -> Shrinkage:
     """Ridges matter by their order of magnitude, so they are averaged as log-odds."""
     table = np.array(candidates)
-    return Shrinkage(float(expit(weights @ logit(table[:, 0]))), *(weights @ table[:, 1:]).tolist())
+    shares = (weights @ table[:, 1:]).round(2)  # a negligible share by class would cost K times the work
+    return Shrinkage(float(expit(weights @ logit(table[:, 0]))), *shares.tolist())

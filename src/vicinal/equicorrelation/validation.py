@@ -5,6 +5,7 @@ import numpy as np
 from vicinal.equicorrelation.default import ShrunkModel
 from vicinal.equicorrelation.exact import ExactModel
 from vicinal.gaussian.decision import posterior
+from vicinal.threads import threaded_map
 
 
 def group_shares(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -34,15 +35,24 @@ def held_out_probabilities(
     """(n, K) probabilities of each row from the default model, fitted and tuned without the row's fold.
 
     Rows of a group share a fold and are decided together. A row whose fold is -1 is never held out, and gets NaN.
-    Priors default to the shares of each fold's training data.
+    Priors default to the training shares, with each class's number of groups kept as in the whole training set.
+    Otherwise a held-out group would always meet a prior against its own class.
     """
-    groups = np.arange(len(X)) if groups is None else groups
-    probabilities = np.where(folds[:, None] < 0, np.nan, np.zeros(labels.max() + 1))
-    for fold in np.unique(folds[folds >= 0]):
+    groups = np.arange(len(X)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    all_shares = group_shares(labels, groups)
+
+    def predict(fold: int) -> np.ndarray:
         held = folds == fold
         seen, known = np.unique(labels[~held], return_inverse=True)
         trained, unseen = (np.unique(groups[rows], return_inverse=True)[1] for rows in (~held, held))
-        shares = (np.bincount(known), group_shares(known, trained)) if priors is None else (priors[seen],) * 2
+        shares = all_shares[seen] if priors is None else priors[seen]
+        row_shares = shares * np.bincount(known) / group_shares(known, trained) if priors is None else shares
         model = ShrunkModel.fit(X[~held], known, trained)
-        probabilities[np.ix_(held, seen)] = group_posterior(model, X[held], unseen, *shares)[unseen]
+        found = np.zeros((len(unseen), len(all_shares)))
+        found[:, seen] = group_posterior(model, X[held], unseen, row_shares, shares)[unseen]
+        return found
+
+    probabilities, numbers = np.full((len(X), len(all_shares)), np.nan), np.unique(folds[folds >= 0]).tolist()
+    for fold, found in zip(numbers, threaded_map(predict, numbers), strict=True):
+        probabilities[folds == fold] = found
     return probabilities
