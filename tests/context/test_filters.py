@@ -36,7 +36,7 @@ def step_between(values, valid, first, last):
 @scenes
 def test_edge_weights(seed, height, width):
     rng, canvas, values, valid, planes = random_tile(seed, height, width)
-    model = edges.Edges(rng.random(3) * 3, rng.normal(size=(2, 3)), np.array([0.05, 0.1]))
+    model = edges.Edges(rng.random(3) * 3, rng.normal(size=(2, 3)), 0.1)
     expected = np.zeros((2, 2, height, width))
     for direction, ahead in enumerate(np.array([[0, 1], [1, 0]])):
         for pixel in np.argwhere(valid):
@@ -45,7 +45,7 @@ def test_edge_weights(seed, height, width):
             if steps[edges.BREADTH] is not None:
                 mean = sum(step for step in steps if step is not None) / len(steps)
                 lengths = np.array([np.square(model.spectral * mean).sum(), np.square(model.thematic @ mean).sum()])
-                expected[:, direction, *pixel] = np.exp(-np.cumsum(np.maximum(lengths - model.allowances, 0)))
+                expected[:, direction, *pixel] = np.exp(-np.cumsum(np.maximum(lengths - [0, model.allowance], 0)))
     found = canvas.view(model.weights(canvas, *planes).reshape(4, -1))
     np.testing.assert_allclose(found, expected.reshape(found.shape), atol=1e-4)
 

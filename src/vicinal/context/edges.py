@@ -9,30 +9,27 @@ from vicinal.gaussian.kernel import compiled, workspace
 from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, store, where_less
 
 BREADTH = 2  # a step is averaged with this many parallel ones to either side: a boundary shows in all, noise does not
-SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many median squared steps
-THEMATIC_EDGE = 0.47  # and this much for each root of the median squared step along the classes' directions
-SPECTRAL_ALLOWANCE = 1.0  # median squared steps that cost nothing
-THEMATIC_ALLOWANCE = 1.0
+SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many typical squared steps
+THEMATIC_EDGE = 0.8  # and this much for each root of the typical squared step along the classes' directions
 WALL = 10.0  # a step that costs more carries nothing, which also keeps slow subnormal numbers away
 
 
 class Edges(NamedTuple):
-    """A step's two costs are |spectral * step|^2 and |thematic step|^2, each less its allowance."""
+    """A step's two costs are |spectral * step|^2, and what |thematic step|^2 has beyond the allowance."""
 
     spectral: np.ndarray  # (features,) for boundaries between any covers
     thematic: np.ndarray  # (axes, features) along the directions that separate the classes
-    allowances: np.ndarray  # (2,)
+    allowance: float  # a typical step is free, or noise would keep a field's pixels apart
 
     @classmethod
     def scaled_to(
         cls, canvas: Canvas, features: np.ndarray, valid: np.ndarray, spectral: np.ndarray, thematic: np.ndarray
     ) -> "Edges":
         """Measure steps against a sample's typical one."""
-        lengths = cls(spectral, thematic, np.zeros(2))._lengths(canvas, features, valid)[..., ::11]
+        lengths = cls(spectral, thematic, 0)._lengths(canvas, features, valid)[..., ::11]
         typical = [_typical(kind[kind >= 0]) for kind in lengths]
         prices = 1 / (SPECTRAL_EDGE * typical[0]), THEMATIC_EDGE / typical[1] ** 0.5
-        allowances = np.array([SPECTRAL_ALLOWANCE, THEMATIC_ALLOWANCE]) * typical * prices
-        return cls(spectral * prices[0] ** 0.5, thematic * prices[1] ** 0.5, allowances)
+        return cls(spectral * prices[0] ** 0.5, thematic * prices[1] ** 0.5, typical[1] * prices[1])
 
     def weights(self, canvas: Canvas, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """(2, 2, size): exp(-spectral cost) and exp(-both costs), of the steps to the right and down.
@@ -40,7 +37,7 @@ class Edges(NamedTuple):
         No step leads to or from a pixel that is not valid.
         """
         planes = self._lengths(canvas, features, valid)
-        _to_weights(planes, self.allowances.astype(np.float32), canvas.span())
+        _to_weights(planes, np.float32(self.allowance), canvas.span())
         return planes
 
     def _lengths(self, canvas: Canvas, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -95,10 +92,10 @@ def _squared_steps(
 
 
 @compiled
-def _to_weights(planes: np.ndarray, allowances: np.ndarray, span: tuple[int, int]) -> None:
+def _to_weights(planes: np.ndarray, allowance: float, span: tuple[int, int]) -> None:
     for direction in range(2):
         for at in range(span[0], span[1], lanes(planes)):
             cost = where_less(load(planes, (0, direction, at)), 0, WALL, 0)
             for kind in range(2):
-                cost += larger(load(planes, (kind, direction, at)) - allowances[kind], 0)
+                cost += larger(load(planes, (kind, direction, at)) - kind * allowance, 0)
                 store(planes, (kind, direction, at), where_less(cost, WALL, exp(0 - cost), 0))

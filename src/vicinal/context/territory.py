@@ -8,8 +8,8 @@ import numpy as np
 from vicinal.gaussian.kernel import compiled
 from vicinal.tiles import Block, Window
 
-RANGE = 3.6  # pixels over which nearness falls by a factor of e, times the fourth root of the polygon's pixel count
-SIZES = 1, 400  # the pixel counts between which the range grows
+RANGE = 2.6  # pixels over which nearness falls by a factor of e, times the fourth root of the polygon's pixel count
+SIZES = 4, 400  # the pixel counts between which the range grows
 CUT = 4  # nearness is zero beyond this many ranges
 
 

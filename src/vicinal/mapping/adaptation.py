@@ -5,7 +5,7 @@ import numpy as np
 from vicinal.gaussian.densities import Family
 
 MOST_TRUST = 0.6  # the weight of the scene against the training blocks
-POOLING = 0.25
+POOLING = 0.5
 PRIOR_TRUST = 0.75
 SURENESS = 3
 

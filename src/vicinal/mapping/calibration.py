@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 POWERS = np.geomspace(0.25, 8, 26)
-USUAL_POWER = 1.5
+USUAL_POWER = 1.0
 DOUBT = 0.7  # the standard deviation of the power's logarithm before any block is held out
 
 

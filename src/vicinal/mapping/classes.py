@@ -12,8 +12,8 @@ from vicinal.gaussian.densities import Densities, Family
 from vicinal.mapping import kernels
 from vicinal.mapping.features import Tile
 
-DOF = 6.0  # of every Student t: mixed pixels, shadows and wrong outlines make real tails heavy
-TEMPERATURE = 3.0
+DOF = 10.0  # of every Student t: mixed pixels, shadows and wrong outlines make real tails heavy
+TEMPERATURE = 2.0  # softer probabilities let a pixel's neighbours outvote it
 RULED_OUT = -1e4  # the log-prior of a class with none
 NOTHING = np.zeros(0, np.float32)
 

@@ -15,10 +15,10 @@ from vicinal.tiles import Window
 FEATURE_STEPS = 1, 1
 STEPS = 1, 2, 4, 8, 4, 2, 1
 HALO = grain.HALO + sum(FEATURE_STEPS) + sum(STEPS)
-FINE, COARSE = 0.4, 0.7  # the grains between which smoothing goes from least to most
-CAUTIOUS_BELOW = 0.6  # in a scene of finer grain than this, a patch that seems coarse is often chance
-LEAST_REACH = 0.08
-LEAST_PULL = 0.3  # of training polygons in fine grain, as a share of their pull in coarse grain
+FINE, COARSE = 0.35, 0.6  # the grains between which smoothing goes from least to most
+CAUTIOUS_BELOW = 0.7  # in a scene of finer grain than this, a patch that seems coarse is often chance
+LEAST_REACH = 0.05  # about one step of one pixel
+LEAST_PULL = 0.5  # of training polygons in fine grain, as a share of their pull in coarse grain
 OWN_SAY = 0.2  # the power of a pixel's own likelihood in its final probabilities, in fine grain
 
 
