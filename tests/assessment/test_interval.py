@@ -10,10 +10,10 @@ GROUP = st.tuples(st.sampled_from([0.0, 1.0]) | st.floats(0, 1), st.integers(1, 
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(GROUP, min_size=1, max_size=30), st.booleans())
-def test_it_holds_the_estimate_and_has_width(groups, cross_validated):
+@given(st.lists(GROUP, min_size=1, max_size=30), st.floats(1, 2.2))
+def test_it_holds_the_estimate_and_has_width(groups, inflation):
     errors, sizes = np.array(groups).T
-    low, high = error_interval(errors, sizes, cross_validated=cross_validated)
+    low, high = error_interval(errors, sizes, inflation)
     assert 0 <= low <= np.average(errors, weights=sizes) <= high <= 1
     assert high - low > 0.01
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.assessment.confusion import confusion_matrix, ratio
-from vicinal.assessment.interval import error_interval
+from vicinal.assessment.interval import error_interval, fold_inflation
 
 RELIABILITY_BINS = 10
 SMALLEST_PROBABILITY = 1e-15  # keeps the log loss finite
@@ -93,7 +93,7 @@ def summarise(
     given_to_truth = np.maximum(probabilities[np.arange(rows), truth], SMALLEST_PROBABILITY)
     return HeldOut(
         error=float(np.average(~right, weights=weights)),
-        interval=error_interval(results.errors, results.sizes, cross_validated=True),
+        interval=error_interval(results.errors, results.sizes, fold_inflation(results.truth)),
         base_rate_error=float(1 - confusion.sum(axis=1).max() / confusion.sum()),
         log_loss=float(np.average(-np.log(given_to_truth), weights=weights)),
         confusion=confusion,
