@@ -34,4 +34,5 @@ def lmer(
     (work / "lmer.R").write_text(SCRIPT)
     command = ["Rscript", str(work / "lmer.R"), str(work / "lmer.bin"), method, str(precise).upper()]
     values = np.array(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split(), float)
-    return Lmer(*values[:4].tolist(), values[4:])
+    seconds, within, between, log_likelihood = values[:4].tolist()
+    return Lmer(seconds, within, between, log_likelihood, values[4:])

@@ -86,7 +86,7 @@ def test_units_order_and_names_change_nothing():
     X, y, groups = (np.concatenate([part] * 60) for part in (X, y, groups))  # enough rows that tuning thins them
     X += np.random.default_rng(0).normal(size=X.shape)
     expected = both_rules(EquicorrelatedClassifier().fit(X, y, groups), X, groups)
-    order, moved = np.random.default_rng(1).permutation(len(X)), X * [1e-9, 1, 1e9] + [0, 1e4, 0]
+    order, moved = np.random.default_rng(1).permutation(len(X)), X[:, ::-1] * [1e-9, -1, 1e9] + [0, 1e4, 0]
     names = np.array([f"g{99 - group}" for group in groups])
     model = EquicorrelatedClassifier().fit(moved[order], np.array(list("cba"))[y][order], names[order])
     assert_allclose(both_rules(model, moved, names)[..., ::-1], expected, atol=1e-4)

@@ -1,7 +1,7 @@
 """Folds of whole groups for tuning, on a sample of bounded size.
 
-Groups and rows are picked by their distance from the centre of the data and not by position, so the order of the rows
-and the names of groups and classes change nothing.
+Groups and rows are picked by their distance from the centre of the data and not by position, so the order of rows and
+columns and the names of groups and classes change nothing.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,6 @@ MOST_GROUPS = 2_000  # or as many as give each class twice as many groups as fea
 MOST_ROWS = 20_000  # beyond LEAST_ROWS a group
 LEAST_ROWS = 20
 SCORED_ROWS = 2_000  # beyond one a group
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Cases(NamedTuple):
@@ -73,17 +72,15 @@ def tuning_sample(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics
     """Up to five folds. The only group of a class is never held out. Groups are numbered from 0 without gaps."""
     counts, labels = statistics.block_counts, statistics.labels
     centre, spread = statistics.means.mean(axis=0), X.std(axis=0)
-    # Unequal weights keep rows that differ only in the order or signs of their values from tying.
-    metric = (1 + np.arange(X.shape[1]) * _GOLDEN % 1) / np.where(spread > 0, spread, 1)
 
     def remoteness(rows: np.ndarray) -> np.ndarray:
-        scaled = (rows - centre) * metric + _GOLDEN
+        scaled = (rows - centre) / np.where(spread > 0, spread, 1)
         return np.einsum("ij,ij->i", scaled, scaled)
 
     quota = max(MOST_GROUPS // len(counts), 2 * X.shape[1])
     turns = _even_sample(labels, remoteness(statistics.means), quota)
     rows = np.flatnonzero(turns[groups] >= 0)
-    chosen = np.count_nonzero(turns >= 0)
+    chosen = int(np.count_nonzero(turns >= 0))
     rows = rows[_even_sample(groups[rows], remoteness(X[rows]), max(MOST_ROWS // chosen, LEAST_ROWS)) >= 0]
     X, groups = X[rows], groups[rows]
     scored = _even_sample(groups, remoteness(X), max(SCORED_ROWS // chosen, 1)) >= 0

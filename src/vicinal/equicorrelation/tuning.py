@@ -27,7 +27,7 @@ SPREAD_WEIGHTS = np.array(list(product((0, 0.01, 0.03, 0.1, 0.3, 1), (0, 0.03, 0
 TRUST = 0.8  # in the held-out log-likelihood, whose terms share their training data
 BUDGET = 10**7  # classes * features ** 3 * candidates; below 40 features, scoring and not algebra sets the cost
 LEAST_OWN_SHARE = 0.25  # covariances by class are not tried if no class has the data for this much of its own
-SEARCHED_FEATURES = 100  # with more, shrinkage is chosen on this many, evenly spaced
+SEARCHED_FEATURES = 100  # with more, shrinkage is chosen on this many, from the most to the least useful
 
 
 class Setting(NamedTuple):
@@ -55,7 +55,8 @@ def tune(X: np.ndarray, groups: np.ndarray, statistics: BlockStatistics, moments
         return [UNTUNED] * len(rules)
     searched = folds
     if X.shape[1] > SEARCHED_FEATURES:
-        searched = sample.split(np.linspace(0, X.shape[1] - 1, SEARCHED_FEATURES).astype(int))
+        by_usefulness = np.argsort(np.diag(moments.pooled) / moments.means.var(axis=0).clip(moments.floor))
+        searched = sample.split(by_usefulness[np.linspace(0, X.shape[1] - 1, SEARCHED_FEATURES).astype(int)])
     by_class = moments.own_shares(moments.within_dof, max(OWN_SHARES)).max() >= LEAST_OWN_SHARE
     chosen = _search([_Trial(searched, whole) for whole in rules], by_class)
     return [_Trial(folds, whole).calibrate(shrinkage) for whole, shrinkage in zip(rules, chosen, strict=True)]
