@@ -185,6 +185,8 @@ def test_refusals_name_the_cause():
     ]:
         with pytest.raises(InputError, match=message):
             EquicorrelatedClassifier(**parameters).fit(X, y, ids)
+    with pytest.raises(InputError, match="constant within blocks"):  # tenths leave a scatter of pure rounding
+        EquicorrelatedClassifier(covariance="pooled").fit(np.column_stack([X, groups / 10]), y, groups)
     model = EquicorrelatedClassifier().fit(X, y, groups)
     with pytest.raises(InputError, match="NaN"):
         model.predict(np.array([[0, 0, np.nan], [0, 0, 0]]), groups=[1, 1])

@@ -25,7 +25,7 @@ def zero_correlation_test(statistics: BlockStatistics) -> WilksTest:
     size, dof, spare = statistics.n_features, statistics.within_dof, len(statistics.sizes) - statistics.n_classes
     if spare < 1:
         raise InputError("The test of zero correlation needs a class with two blocks or more.")
-    within = checked_covariance(statistics.scatter.sum(axis=0), dof)
+    within = checked_covariance(statistics.scatter.sum(axis=0), dof, statistics.means)
     deviations = statistics.means - statistics.class_averages(statistics.sizes)[statistics.labels]
     log_wilks = -np.log1p(Basis.of(within, (statistics.sizes * deviations.T) @ deviations / dof).ratios).sum()
     df1, squares = size * spare, size**2 + spare**2

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.equicorrelation.canonical import Basis, Projection, is_positive_definite, positive_part
+from vicinal.equicorrelation.moments import ROUNDING
 from vicinal.equicorrelation.statistics import BlockStatistics
 from vicinal.errors import InputError
 
@@ -49,14 +50,17 @@ def fit_pooled(statistics: BlockStatistics, method: str = "reml", correlation: f
             "With one block a class, the covariance between blocks cannot be told from the class's mean; "
             "give a correlation, or add blocks."
         )
-    within = checked_covariance(statistics.scatter.sum(axis=0), statistics.within_dof)
+    within = checked_covariance(statistics.scatter.sum(axis=0), statistics.within_dof, statistics.means)
     deviations = statistics.means - statistics.class_averages(np.ones(len(statistics.sizes)))[statistics.labels]
     starts = [0.1 * within + deviations.T @ deviations / spare_blocks]
     if (statistics.sizes == statistics.sizes[0]).all():
         return _balanced(statistics, within, deviations, restricted).fit(statistics)
     if spare_blocks < FEW_BLOCKS:
         starts.append(0 * within)
-    peaks = [_climb(statistics, _Point.at(statistics, Basis.of(within, start), restricted)) for start in starts]
+    peaks = [
+        _climb(statistics, _Point.at(statistics, Basis.of(within, start).non_negative(), restricted))
+        for start in starts
+    ]
     return max(peaks, key=lambda point: point.value).fit(statistics)
 
 
@@ -65,10 +69,11 @@ def fit_per_class(statistics: BlockStatistics, method: str = "reml", correlation
     return [fit_pooled(statistics.of_class(label), method, correlation) for label in range(statistics.n_classes)]
 
 
-def checked_covariance(scatter: np.ndarray, dof: int) -> np.ndarray:
-    """scatter / dof, refused if it is singular."""
-    if dof < len(scatter) or not is_positive_definite(scatter):
-        cause = "too few rows" if dof < len(scatter) else "a feature that is constant or a combination of others"
+def checked_covariance(scatter: np.ndarray, dof: int, means: np.ndarray) -> np.ndarray:
+    """scatter / dof, refused if it is singular or no more than the rounding of the (N, m) means that it is about."""
+    flat = (np.diag(scatter) <= dof * (ROUNDING * np.abs(means).max(axis=0)) ** 2).any()
+    if dof < len(scatter) or flat or not is_positive_definite(scatter):
+        cause = "too few rows" if dof < len(scatter) else "a feature that is constant within blocks or repeats others"
         raise InputError(
             f"The covariance of {len(scatter)} features on {dof} degrees of freedom is singular, from {cause}; "
             "drop features, or use the default model, which shrinks."
@@ -115,7 +120,7 @@ def _given_correlation(statistics: BlockStatistics, restricted: bool, correlatio
     deviations = statistics.means - statistics.class_averages(weights)[statistics.labels]
     scatter = statistics.scatter.sum(axis=0) + (weights * deviations.T) @ deviations
     dof = int(statistics.sizes.sum()) - statistics.n_classes
-    within = checked_covariance(scatter, dof) * (1 if restricted else dof / statistics.sizes.sum())
+    within = checked_covariance(scatter, dof, statistics.means) * (1 if restricted else dof / statistics.sizes.sum())
     return _Point.at(statistics, Basis.of(within, ratio * within), restricted)
 
 

@@ -108,4 +108,4 @@ def _one_block_estimates(blocks: Sequence[np.ndarray], pooled: bool) -> tuple[Bl
     scatter, dofs = statistics.scatter, statistics.sizes - 1
     if pooled:
         scatter, dofs = np.broadcast_to(scatter.sum(axis=0), scatter.shape), np.full_like(dofs, dofs.sum())
-    return statistics, np.array(list(map(checked_covariance, scatter, dofs))), dofs
+    return statistics, np.array(list(map(checked_covariance, scatter, dofs, statistics.means[:, None]))), dofs
