@@ -73,7 +73,21 @@ def read_frame(source: Any, *, needs: str | None = None, notes: list[str]) -> An
 
             return geopandas.read_parquet(path)
         layer = _choose_layer(path, layer, needs, notes)
-        return pyogrio.read_dataframe(path, layer=layer, fid_as_index=True, on_invalid="fix").rename_axis(None)
+        frame = pyogrio.read_dataframe(path, layer=layer, fid_as_index=True, on_invalid="fix").rename_axis(None)
+        return frame.assign(**_exact_integers(frame, path, layer))
+
+
+def _exact_integers(frame: Any, path: str, layer: str) -> dict[str, Any]:
+    """pyogrio turns an integer column that has blanks into floats, which alters long ids. Its Arrow reader does not."""
+    import pandas as pd
+
+    if not frame.select_dtypes("float").isna().any(axis=None):
+        return {}
+    info = pyogrio.read_info(path, layer=layer)
+    declared = zip(info["fields"], info["dtypes"], strict=True)
+    names = [name for name, dtype in declared if dtype.startswith("int") and frame[name].dtype.kind == "f"]
+    table = names and pyogrio.read_arrow(path, layer=layer, columns=names, read_geometry=False)[1]
+    return {name: pd.array(table[name].to_pylist(), "Int64") for name in names}
 
 
 def features_of(frame: Any, name: str) -> Features:
@@ -86,7 +100,14 @@ def features_of(frame: Any, name: str) -> Features:
 
 def write_frame(frame: Any, path: Path) -> None:
     """Write a GeoPackage, whatever the columns are called. A failure is an OSError."""
-    taken = {str(column).lower() for column in frame.columns}
+    spare = frame.select_dtypes("geometry").columns.drop(frame.active_geometry_name)  # a row has one geometry
+    frame = frame.assign(**{name: frame[name].to_wkt() for name in spare})
+    taken: set[str] = set()
+    names = []
+    for name in map(str, reversed(frame.columns)):  # of names that differ only in case, the last is kept
+        names.append(_unused(name, taken))
+        taken.add(names[-1].lower())
+    frame = frame.rename(columns=dict(zip(reversed(frame.columns), names, strict=True)))
     options = {"FID": _unused("fid", taken), "GEOMETRY_NAME": _unused("geom", taken)}
     try:
         with warnings.catch_warnings(action="ignore"):  # of a missing CRS, which the input lacked too
@@ -99,7 +120,7 @@ def write_frame(frame: Any, path: Path) -> None:
 
 
 def _unused(name: str, taken: set[str]) -> str:
-    return _unused(name + "_", taken) if name in taken else name
+    return _unused(name + "_", taken) if name.lower() in taken else name
 
 
 @contextmanager
