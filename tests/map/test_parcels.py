@@ -1,5 +1,7 @@
 import geopandas as gpd
 import numpy as np
+import pandas as pd
+import pyogrio
 import pytest
 import shapely
 from hypothesis import HealthCheck, given, settings
@@ -54,10 +56,21 @@ def test_every_parcel_keeps_its_row_with_its_pixels_and_covered_share(scene):
 
 
 def test_the_users_columns_survive_a_clash_of_names(scene):
-    FIELDS.assign(Predicted="theirs", fid=7).to_parquet("fields.parquet")
+    FIELDS.assign(Predicted="theirs", pixels=-1, fid=7, centre=FIELDS.centroid).to_parquet("fields.parquet")
     run_map("image.tif", *TRAIN, "--parcels", "fields.parquet")
     decided = gpd.read_file("out/parcels.gpkg")
     assert set(decided["Predicted_"]) == {"theirs"} and set(decided["predicted"]) == {"1", "2", "3"}
+    assert set(decided["pixels_input"]) == {-1} and set(decided["pixels"]) == {144}
+    assert decided["centre"].str.startswith("POINT").all()
+
+
+def test_ids_come_through_unchanged(scene):
+    register = pd.array([None, *range(2**60, 2**60 + 15)], "Int64")
+    FIELDS.assign(fid=range(100, 116), register=register).to_file("fields.gpkg")
+    run_map("image.tif", *TRAIN, "--parcels", "fields.gpkg")
+    written = pyogrio.read_arrow("out/parcels.gpkg")[1].to_pydict()
+    assert written["register"] == [None, *register[1:]]
+    assert written["feature_id"] == list(range(100, 116))
 
 
 def test_parcels_that_all_miss_the_image_are_refused(scene, capsys):

@@ -89,7 +89,7 @@ def _displaced(folder: Path, names: Iterable[str]) -> list[Path]:
     going = set(names)
     if (folder / CHECKSUMS).is_file():
         lines = (folder / CHECKSUMS).read_text("utf-8", "replace").splitlines()
-        listed = {line.partition("  ")[2] for line in lines}
+        listed = {line.partition("  ")[2] for line in lines} - going
         earlier = (path for path in folder.iterdir() if path.name in listed and path.is_file())
         going |= {CHECKSUMS, *(path.name for path in earlier if _checksum_line(path) in lines)}
     going |= {name + suffix for name in going for suffix in SIDECARS}

@@ -26,7 +26,7 @@ def map_image(
     model: MapModel | str | os.PathLike[str] | None = None,
     force: bool = False,
     bands: str | Sequence[int | str] | None = None,
-    mask: str | Sequence[Any] = (),
+    mask: str | tuple[Any, str] | list[Any] | None = None,
     nodata: float | None = None,
     scale: float | None = None,
     offset: float | None = None,
@@ -54,8 +54,8 @@ def map_image(
         In place of `train`. An image that is grossly unlike the model's own is refused, unless `force`.
     bands : str or list
         The bands to take from each image, by number from 1 or by name, such as "1-7" or ["B02", "B03"].
-    mask : str or list
-        Each "FILE[:BAND]=RULE" or (array, rule), where the rule is fmask, scl, qa_pixel or the values to hide.
+    mask : str, tuple, or a list of these
+        "FILE[:BAND]=RULE" or (array, rule), where the rule is fmask, scl, qa_pixel or the values to hide.
     nodata : float
         A stored value that means no observation, besides those that the image's tags name.
     scale, offset : float
@@ -66,7 +66,7 @@ def map_image(
     costs : path, matrix, DataFrame or dict by class
         costs[true, chosen] of each decision.
     pixelwise : bool
-        Decide each pixel alone. As with priors and costs, None keeps a saved model's choice.
+        Decide each pixel alone. As with priors and costs, None keeps what a saved model has.
     probabilities : bool
         Also give every class's probability.
     parcels : path or GeoDataFrame
@@ -79,7 +79,7 @@ def map_image(
     if model is not None and (label or names or ignore):
         raise InputError("--label, --names and --ignore describe training data, so they cannot go with --model.")
     notes: list[str] = []
-    reading, masks = Reading(bands, nodata, scale, offset), [mask] if isinstance(mask, str) else list(mask)
+    reading, masks = Reading(bands, nodata, scale, offset), mask if isinstance(mask, list) else [mask] if mask else []
     saved = None if model is None else as_model(model)
     with workplace(scheduler) as survey_of:
         scene = (saved.reading_for(images, reading, notes) if saved else reading).open(images, masks, notes)

@@ -16,10 +16,10 @@ from vicinal.io.labels import UNLABELLED, Legend, listing
 from vicinal.io.outlines import nowhere, outlines, to_pixels
 from vicinal.io.vectors import features_of, read_frame
 from vicinal.jobs.map.parcel_sums import ParcelSums, TileParcels
+from vicinal.jobs.map.parcel_training import trained_parcels
 from vicinal.mapping.learning import Learned
 from vicinal.mapping.model import SceneModel
 from vicinal.report.content import Parcels
-from vicinal.tiles import Block
 
 
 class ParcelLayer:
@@ -27,7 +27,7 @@ class ParcelLayer:
 
     def __init__(self, source: Any, grid: Grid, image: str, notes: list[str]) -> None:
         self._frame = read_frame(source, notes=notes)
-        name = Path(source).name if isinstance(source, str | Path) else "the parcels"
+        name = Path(source).name if isinstance(source, str | Path) else "the parcel layer"
         self._features = features_of(self._frame, name)
         self._shapes = to_pixels(self._features, grid, notes)
         self._outlines = outlines(self._shapes, grid.shape)
@@ -73,6 +73,7 @@ class ParcelLayer:
             )
         chosen = _chosen(probabilities, classifier.costs)
         columns = {
+            "feature_id": self._features.ids,
             "predicted": _names(legend, chosen),
             "predicted_code": _codes(legend, chosen),
             "confidence": probabilities[np.arange(len(chosen)), chosen],
@@ -82,7 +83,7 @@ class ParcelLayer:
         }
         held_out = None
         if learned is not None:
-            labels, blocks, chances = self._trained_on(learned, covered, len(legend))
+            labels, blocks, chances = trained_parcels(learned, self._shapes, self._outlines, covered)
             predicted = _chosen(chances, classifier.costs)
             columns |= {"trained_as": _names(legend, labels), "held_out": _names(legend, predicted)}
             tested = predicted != UNLABELLED
@@ -97,52 +98,18 @@ class ParcelLayer:
         shares[cut] = shapely.area(shapely.intersection(self._shapes[cut], self._frame_box)) / areas[cut]
         return shares
 
-    def _trained_on(
-        self, learned: Learned, covered: np.ndarray, classes: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each parcel's training label, its largest training block, and its blocks' held-out probabilities.
-
-        A block belongs to a parcel when one of the two lies mostly within the other.
-        """
-        blocks: Sequence[Block] = learned.blocks
-        row, col, height, width = np.array([block.window for block in blocks]).T
-        pairs = shapely.STRtree(self._shapes).query(shapely.box(col, row, col + width, row + height))
-        block_sizes = [np.count_nonzero(block.inside) for block in blocks]
-        matches = defaultdict(list)
-        for at, parcel in pairs.T.tolist():
-            block, outline = blocks[at], self._outlines[parcel]
-            if outline and (part := outline.window.overlap(block.window)):
-                shared = np.count_nonzero(outline.cover(part) & block.inside[part.within(block.window)])
-                if 2 * shared > min(block_sizes[at], covered[parcel]):
-                    matches[parcel].append((shared, at))
-
-        labels, largest = np.full((2, len(covered)), UNLABELLED)
-        chances = np.full((len(covered), classes), np.nan)
-        unseen = learned.held_out[-1] if learned.held_out else np.full((len(blocks), classes), np.nan)
-        for parcel, found in matches.items():
-            largest[parcel] = max(found)[1]
-            labels[parcel] = label = blocks[largest[parcel]].label
-            weights, members = np.array([match for match in found if blocks[match[1]].label == label]).T
-            chances[parcel] = weights @ unseen[members] / weights.sum()
-        return labels, largest, chances
-
     def _with_columns(self, columns: dict[str, Any], notes: list[str]) -> Any:
-        """A GeoPackage takes names that differ only in case for the same, so clashing ones gain underscores."""
-        taken: set[str] = set()
-
-        def unused(name: str) -> str:
-            while name.lower() in taken:
-                name += "_"
-            taken.add(name.lower())
-            return name
-
-        ours = pd.DataFrame({unused(name): values for name, values in columns.items()})
         frame = self._frame.to_frame() if self._frame.ndim == 1 else self._frame
-        frame = frame.reset_index(drop=frame.index.name is None or frame.index.name in frame.columns)
-        renamed = {name: new for name in frame.columns if (new := unused(str(name))) != str(name)}
-        if renamed:
-            notes.append(f"To make room for the results, the parcels' columns {listing(renamed)} gained an underscore.")
-        return pd.concat([frame.rename(columns=renamed), ours], axis=1)
+        frame = frame.reset_index(drop=True)
+        clashing = frame.columns.intersection(list(columns))
+        for name in clashing:
+            spare = f"{name}_input"
+            while spare in frame.columns or spare in columns:
+                spare += "_input"
+            frame = frame.rename(columns={name: spare})
+        if len(clashing):
+            notes.append(f"The parcels' own columns {listing(clashing)} are written with _input after their names.")
+        return pd.concat([frame, pd.DataFrame(columns)], axis=1)
 
 
 def _chosen(probabilities: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
