@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import sqrtm
 
 from vicinal import classify_table
 from vicinal.jobs.classify.filling import Filler, Normal
@@ -18,7 +19,9 @@ def test_fill_and_deviations_agree_with_dense_conditionals():
         slopes = np.linalg.solve(covariance[there][:, there], covariance[there][:, gone]).T
         np.testing.assert_allclose(filled[gone], normal.mean[gone] + slopes @ (row - normal.mean)[there])
         left = covariance[gone][:, gone] - slopes @ covariance[there][:, gone]
-        np.testing.assert_allclose(deviation[gone], np.linalg.cholesky(left) @ normal.draws[0, gone])
+        if gone.any():
+            root = normal.scale[gone, None] * sqrtm(left / np.outer(normal.scale[gone], normal.scale[gone]))
+            np.testing.assert_allclose(deviation[gone], root @ normal.draws[0, gone])
         assert (filled[there] == row[there]).all() and not deviation[there].any()
 
 

@@ -67,6 +67,13 @@ def test_another_file_is_predicted_as_its_rows_would_be_here(clean):
     np.testing.assert_allclose(output.probabilities, clean.probabilities[NEW])
 
 
+def test_the_order_of_columns_changes_nothing():
+    rows = PLOTS.copy()
+    rows.loc[68:, ["height", "ndvi"]] = np.nan
+    forward, backward = (classify_table(table, "cover", group="plot") for table in (rows, rows.iloc[:, ::-1]))
+    np.testing.assert_allclose(backward.probabilities, forward.probabilities, atol=1e-6)
+
+
 def test_decimal_commas_give_the_same_result_and_are_written_as_points(clean):
     output = run(PLOTS, sep=";", decimal=",")
     np.testing.assert_allclose(output.probabilities, clean.probabilities)

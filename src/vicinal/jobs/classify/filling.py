@@ -26,8 +26,9 @@ class Normal(NamedTuple):
         """Correlations are shrunk as if by one extra row for each column. No column may be wholly missing."""
         mean, scale = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         quantiles = np.tile(ndtri((np.arange(DRAWS)[:, None] + 0.5) / DRAWS), len(mean))
-        draws = np.random.default_rng(0).permuted(quantiles, axis=0)
-        normal = cls(mean, np.where(scale > 0, scale, 1), np.eye(len(mean)), draws)
+        scale = np.where(scale > 0, scale, 1)
+        ranks = np.argsort(np.argsort(mean / scale))  # not positions, so that the columns' order changes nothing
+        normal = cls(mean, scale, np.eye(len(mean)), np.random.default_rng(0).permuted(quantiles, axis=0)[:, ranks])
         sample = values[:: len(values) // _SAMPLE_ROWS + 1]
         for _ in range(1 + _REFITS * np.isnan(sample).any()):
             standard = (normal.fill(sample) - mean) / normal.scale
@@ -45,9 +46,7 @@ class Normal(NamedTuple):
 
     def deviations(self, values: np.ndarray) -> Iterator[np.ndarray]:
         """DRAWS evenly spread departures of the missing values from `fill`. A row's own depend on no other row."""
-        factors = [
-            (rows, cols, np.linalg.cholesky(covariance)) for rows, cols, covariance in self._conditionals(values)
-        ]
+        factors = [(rows, cols, _square_roots(covariance)) for rows, cols, covariance in self._conditionals(values)]
         for draw in self.draws:
             deviation = np.zeros(values.shape)
             for rows, cols, factor in factors:
@@ -88,6 +87,12 @@ class Filler(NamedTuple):
         means = group_means(values, groups)
         guesses = self.between.fill(means)[groups] + self.within.fill(values - means[groups])
         return np.where(np.isnan(values), guesses, values)
+
+
+def _square_roots(covariances: np.ndarray) -> np.ndarray:
+    """Symmetric ones, since a Cholesky factor would depend on the columns' order."""
+    sizes, axes = np.linalg.eigh(covariances)
+    return axes * np.sqrt(sizes)[:, None] @ axes.mT
 
 
 def group_means(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
