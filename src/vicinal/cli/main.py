@@ -1,5 +1,6 @@
 """The `vicinal` command: choose a subcommand, run it, and turn every expected failure into one line."""
 
+import logging
 import re
 import signal
 import sys
@@ -60,6 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="ignore"), _termination_as_interrupt():
             if argv is None:  # the process is ours
                 hasten(args)
+                logging.disable()  # Dask logs tracebacks of its own when a run is stopped
                 sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             from vicinal.cli.compiling import announce_compiling
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import dask
 from dask.delayed import Delayed
 from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
 
 from vicinal.errors import InputError
 from vicinal.io.gdal import gdal_settings
@@ -52,7 +53,7 @@ class DaskSurvey:
                 yield from client.gather(finishing)
         except KilledWorker as error:
             raise OSError("Several Dask workers in turn died on one window; give each worker more memory") from error
-        except CancelledError as error:
+        except (CancelledError, CommClosedError) as error:
             raise OSError("The Dask scheduler went away or cancelled the work") from error
 
     def _batch(self, tasks: Tasks, threads: int) -> list[Delayed]:
