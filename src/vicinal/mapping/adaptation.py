@@ -4,10 +4,10 @@ import numpy as np
 
 from vicinal.gaussian.densities import Family
 
-MOST_TRUST = 0.6  # the weight of the scene against the training blocks
-POOLING = 0.5
-PRIOR_TRUST = 0.75
-SURENESS = 3
+# The weights of the scene against the training blocks. Mixed pixels would drag the means, so those move least.
+MEAN_TRUST, COVARIANCE_TRUST, PRIOR_TRUST = 0.3, 0.7, 0.75
+POOLING = 0.5  # of the classes' covariances over the scene
+SURENESS = 3  # a pixel counts as its probability to this power
 
 
 def adapted_families(trained: list[Family], rows: np.ndarray, probabilities: np.ndarray) -> list[Family]:
@@ -17,11 +17,11 @@ def adapted_families(trained: list[Family], rows: np.ndarray, probabilities: np.
     pooled = np.average([covariance for _, _, covariance in estimates], axis=0, weights=totals + 1e-9)
     families = []
     for family, (total, mean, covariance) in zip(trained, estimates, strict=True):
-        trust = MOST_TRUST * total / (total + 10 * rows.shape[1])
+        move, trust = np.array([MEAN_TRUST, COVARIANCE_TRUST]) * total / (total + 10 * rows.shape[1])
         shift = mean - family.means[0]
         seen = (1 - POOLING) * covariance + POOLING * pooled
-        blend = (1 - trust) * family.covariance + trust * seen + trust * (1 - trust) * np.outer(shift, shift)
-        families.append(family._replace(means=family.means + trust * shift, covariance=blend))
+        blend = (1 - trust) * family.covariance + trust * seen + move * (1 - move) * np.outer(shift, shift)
+        families.append(family._replace(means=family.means + move * shift, covariance=blend))
     return families
 
 

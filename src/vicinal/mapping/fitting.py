@@ -25,6 +25,9 @@ from vicinal.tiles import Block
 
 EM_STEPS = 2
 EM_PIXELS = 20_000
+# Where single pixels are sure and the fields to be mapped are new ones, the plain rule is a sound second opinion.
+MOST_HEDGE = 0.5
+SURE = 0.6, 0.8  # the mean pixel-wise confidences between which its share grows
 CHECK_PIXELS = 4_000  # enough for a mean or a quantile
 
 
@@ -91,17 +94,19 @@ class Trainer:
         )
 
         territory, canvas = self.territory.only(trained & (pull > 0)), tile.canvas
-        nearness = canvas.planes(len(new))
+        nearness, planes = canvas.planes(len(new)), canvas.planes(len(new))
         for source, place in zip(self.sample.sources, self.sample.places, strict=True):
             territory.paint(source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride)
         for _ in range(EM_STEPS):
-            alone[:] = nearness
-            scene.probabilities(rule, alone, pull, self.sample.pixels.window)
-            probabilities = np.take(alone, everywhere, axis=1)
+            planes[:] = nearness
+            scene.probabilities(Context(gauges, rule, territory, pull), planes, self.sample.pixels.window)
+            probabilities = np.take(planes, everywhere, axis=1)
             adapted = adapted_families(new, scene_rows, probabilities)
             priors = adapted_priors(model.priors, probabilities) if self.priors is None else self.priors
             rule = Rule([list(pair) for pair in zip(adapted, known, strict=True)], priors)
-        return Context(gauges, rule, territory, pull)
+        sureness = np.take(alone, everywhere, axis=1).max(axis=0).mean(dtype=float)
+        hedge = np.interp(sureness, SURE, [0, MOST_HEDGE]) * (1 - pull / rings.MOST_PULL)
+        return Context(gauges, rule, territory, pull, float(hedge))
 
 
 def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:

@@ -71,6 +71,14 @@ def score(
 
 
 @compiled
+def blend(planes: np.ndarray, others: np.ndarray, share: float, span: tuple[int, int]) -> None:
+    """Move `planes` this share of the way to `others`."""
+    for plane in range(len(planes)):
+        for at in range(span[0], span[1], lanes(planes)):
+            store(planes, (plane, at), fma(load(others, (plane, at)), share, load(planes, (plane, at)) * (1 - share)))
+
+
+@compiled
 def conclude(
     planes: np.ndarray,
     own: np.ndarray,

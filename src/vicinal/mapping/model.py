@@ -83,7 +83,7 @@ class SceneModel:
             around = Surroundings.of(tile, alone, context.gauges, within)
             final, say, power = canvas.planes(len(self.priors)), around.own_say(), context.power
             context.territory.paint(pixels.window, final, canvas.start, canvas.stride)
-            around.probabilities(context.rule, final, context.pull, within)
+            around.probabilities(context, final, within)
         rule = self.rule.tempered_log_priors, np.float32(power), cost_matrix(self.costs, np.float32)
         kernels.conclude(final, alone, say, *rule, canvas.span(rows.start, rows.stop), results)
         choice, percent, best = canvas.view(results)[:, rows, cols]

@@ -8,6 +8,7 @@ from vicinal.context import grain
 from vicinal.context.edges import Edges
 from vicinal.context.smoothing import smooth
 from vicinal.context.territory import Territory
+from vicinal.mapping import kernels
 from vicinal.mapping.classes import Rule
 from vicinal.mapping.features import Tile
 from vicinal.tiles import Window
@@ -36,40 +37,6 @@ class Gauges(NamedTuple):
         return cls(edges, variance, max(CAUTIOUS_BELOW - float(usual), 0))
 
 
-class Surroundings(NamedTuple):
-    """A tile with smoothed features, and the planes that steer the rest of its smoothing."""
-
-    tile: Tile
-    coarseness: np.ndarray  # from 0 to 1
-    weights: np.ndarray  # (2, size) of steps to the right and down
-
-    @classmethod
-    def of(cls, tile: Tile, pixelwise: np.ndarray, gauges: Gauges, core: Window) -> "Surroundings":
-        """Smooths the tile's features in place, as far as `core` needs. `pixelwise` holds its probabilities."""
-        canvas, features, valid = tile
-        coarseness = grain.grain(canvas, pixelwise, valid, gauges.variance)
-        coarseness -= np.float32(gauges.caution + FINE)
-        coarseness *= np.float32(1 / (COARSE - FINE))
-        np.square(coarseness.clip(0, 1, out=coarseness), out=coarseness)
-        spectral, both = gauges.edges.weights(*tile)
-        smooth(canvas, features, spectral, coarseness, 0, FEATURE_STEPS, core.grown(sum(STEPS), canvas.shape))
-        return cls(tile, coarseness, both)
-
-    def probabilities(self, rule: Rule, planes: np.ndarray, pull: float, core: Window) -> None:
-        """Turn `planes` from each class's nearness to its training into smoothed probabilities, within `core`."""
-        canvas = self.tile.canvas
-        local_pull = np.float32(pull * (1 - LEAST_PULL)) * self.coarseness
-        local_pull += np.float32(pull * LEAST_PULL)
-        rule.score(
-            self.tile, canvas.span(core.row - sum(STEPS), core.row + core.height + sum(STEPS)), planes, local_pull
-        )
-        smooth(canvas, planes, self.weights, self.coarseness, LEAST_REACH, STEPS, core)
-
-    def own_say(self) -> np.ndarray:
-        """Thin roads and small roofs survive if each pixel's own spectrum is heard once more."""
-        return OWN_SAY * (1 - self.coarseness)
-
-
 class Context(NamedTuple):
     """All that a map with context needs beyond the pixel-wise rule."""
 
@@ -77,4 +44,41 @@ class Context(NamedTuple):
     rule: Rule  # for smoothed features
     territory: Territory
     pull: float  # the log-density that a class gains inside its own training polygons
+    hedge: float = 0.0  # the share of the pixel-wise probabilities in those that are smoothed
     power: float = 1.0  # calibrates the probabilities
+
+
+class Surroundings(NamedTuple):
+    """A tile with smoothed features, and the planes that steer the rest of its smoothing."""
+
+    tile: Tile
+    pixelwise: np.ndarray  # (classes, size) each pixel's probabilities by itself
+    coarseness: np.ndarray  # from 0 to 1
+    weights: np.ndarray  # (2, size) of steps to the right and down
+
+    @classmethod
+    def of(cls, tile: Tile, pixelwise: np.ndarray, gauges: Gauges, core: Window) -> "Surroundings":
+        """Smooths the tile's features in place, as far as `core` needs."""
+        canvas, features, valid = tile
+        coarseness = grain.grain(canvas, pixelwise, valid, gauges.variance)
+        coarseness -= np.float32(gauges.caution + FINE)
+        coarseness *= np.float32(1 / (COARSE - FINE))
+        np.square(coarseness.clip(0, 1, out=coarseness), out=coarseness)
+        spectral, both = gauges.edges.weights(*tile)
+        smooth(canvas, features, spectral, coarseness, 0, FEATURE_STEPS, core.grown(sum(STEPS), canvas.shape))
+        return cls(tile, pixelwise, coarseness, both)
+
+    def probabilities(self, context: Context, planes: np.ndarray, core: Window) -> None:
+        """Turn `planes` from each class's nearness to its training into smoothed probabilities, within `core`."""
+        canvas = self.tile.canvas
+        span = canvas.span(core.row - sum(STEPS), core.row + core.height + sum(STEPS))
+        pull = np.float32(context.pull * (1 - LEAST_PULL)) * self.coarseness
+        pull += np.float32(context.pull * LEAST_PULL)
+        context.rule.score(self.tile, span, planes, pull)
+        if context.hedge:
+            kernels.blend(planes, self.pixelwise, np.float32(context.hedge), span)
+        smooth(canvas, planes, self.weights, self.coarseness, LEAST_REACH, STEPS, core)
+
+    def own_say(self) -> np.ndarray:
+        """Thin roads and small roofs survive if each pixel's own spectrum is heard once more."""
+        return OWN_SAY * (1 - self.coarseness)
