@@ -9,8 +9,8 @@ from vicinal.gaussian.kernel import compiled, workspace
 from vicinal.gaussian.vectors import exp, fill, fma, lanes, larger, load, store, where_less
 
 BREADTH = 2  # a step is averaged with this many parallel ones to either side: a boundary shows in all, noise does not
-SPECTRAL_EDGE = 8.0  # a step costs 1 for each this many typical squared steps
-THEMATIC_EDGE = 0.8  # and this much for each root of the typical squared step along the classes' directions
+SPECTRAL_EDGE = 10.0  # a step costs 1 for each this many typical squared steps
+THEMATIC_EDGE = 0.7  # and this much for each root of the typical squared step along the classes' directions
 WALL = 10.0  # a step that costs more carries nothing, which also keeps slow subnormal numbers away
 
 

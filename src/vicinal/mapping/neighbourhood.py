@@ -13,7 +13,7 @@ from vicinal.mapping.classes import Rule
 from vicinal.mapping.features import Tile
 from vicinal.tiles import Window
 
-FEATURE_STEPS = 1, 1
+FEATURE_STEPS = 1, 1, 1
 STEPS = 1, 2, 4, 8, 4, 2, 1
 HALO = grain.HALO + sum(FEATURE_STEPS) + sum(STEPS)
 FINE, COARSE = 0.35, 0.6  # the grains between which smoothing goes from least to most

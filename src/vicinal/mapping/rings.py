@@ -9,7 +9,7 @@ from vicinal.mapping.pieces import evenly
 
 DISTANCE = 3
 MOST_PIXELS = 8_000
-MOST_PULL = 7.0
+MOST_PULL = 8.0
 ENDS, GOES_ON = 0.25, 0.5  # the continuations between which the pull grows from nothing
 
 
