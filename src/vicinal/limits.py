@@ -2,7 +2,14 @@
 
 from vicinal.errors import InputError
 
-LIMITS = {"links between sites": 50_000_000, "bands": 2_000, "features": 2_000, "classes": 255, "sites": 5_000_000, "bytes in a model file": 2**31}
+LIMITS = {
+    "links between sites": 50_000_000,
+    "bands": 2_000,
+    "features": 2_000,
+    "classes": 255,
+    "sites": 5_000_000,
+    "bytes in a model file": 2**31,
+}
 
 
 def check_limit(what: str, count: int, advice: str) -> None:

@@ -98,7 +98,7 @@ class _Emitter:
         whole = build.sitofp(exponent, self.floats)
         return self.call("fmuladd", whole, self.number(math.log(2)), build.fmul(ratio, series))
 
-    def address(self, kind: types.Array, array: ir.Value, index_kind: types.Type, index: ir.Value) -> ir.Value:
+    def address(self, kind: types.Array, array: ir.Value, index_kind: Any, index: ir.Value) -> ir.Value:
         indices = cgutils.unpack_tuple(self.builder, index)
         indices = [self.context.cast(self.builder, i, k, types.intp) for i, k in zip(indices, index_kind, strict=True)]
         view = self.context.make_array(kind)(self.context, self.builder, array)

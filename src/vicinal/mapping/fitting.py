@@ -60,8 +60,7 @@ class Trainer:
         projection = Projection.of(statistics, self.bands)
         classes = estimate_classes(projection.of_statistics(statistics), projection, self.bands)
         # Classes keep their block counts in a fold, or a held-out block would always meet a prior against it.
-        shares = np.bincount(statistics.labels, self.areas[statistics.ids] * self.counts[statistics.labels])
-        shares /= statistics.block_counts
+        shares = np.bincount(statistics.labels, self.areas[statistics.ids]) * self.counts / statistics.block_counts
         priors = shares / shares.sum() if self.priors is None else self.priors
         model = SceneModel(self.bands.standard.along(projection.directions), classes, priors, -np.inf, 0.0, None)
         typical = rows[evenly(len(rows), CHECK_PIXELS)] @ projection.directions
