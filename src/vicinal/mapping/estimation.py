@@ -19,8 +19,8 @@ BETWEEN_SHARE = 0.4  # of the spread of block means; the known-block density acc
 SCENE_SHARE = 0.015  # of the scene's covariance, which B gains
 KNOWN_SPREAD = 0.2  # the share of B by which the rest of a field differs from the part that was outlined
 KNOWN_LOG_ODDS = -2.0  # that a pixel is like one of the training blocks rather than a new one
-RIDGE = 3e-4
-SCENE_WEIGHT = 0.1
+RIDGE = 3e-4  # of W's diagonal, against bands that repeat one another
+SCENE_WEIGHT = 0.1  # of the scene's covariance in choosing directions, as few blocks span too few
 
 
 class Projection(NamedTuple):
@@ -83,8 +83,8 @@ def known_blocks(statistics: BlockStatistics, classes: Classes) -> list[Family]:
 
 def _shares(statistics: BlockStatistics) -> np.ndarray:
     """Each block's weight in its class: between equal weights and weights by size."""
-    roots = np.sqrt(statistics.sizes)
-    return roots / np.bincount(statistics.labels, roots)[statistics.labels]
+    weights = statistics.sizes**0.75
+    return weights / np.bincount(statistics.labels, weights)[statistics.labels]
 
 
 def _merged(
