@@ -57,6 +57,10 @@ class Pixels(NamedTuple):
         rows, cols = window.within(self.window)
         return self._replace(window=window, stored=self.stored[:, rows, cols], valid=self.valid[rows, cols])
 
+    def values(self, rows: int | np.ndarray, cols: int | np.ndarray) -> np.ndarray:
+        """(..., bands) in float64, of the pixels at these places in the window."""
+        return self.stored[:, rows, cols].T * self.scale.astype(float) + self.offset
+
     def copy(self) -> "Pixels":
         """The same pixels, holding on to no larger array."""
         return self._replace(stored=self.stored.copy(), valid=self.valid.copy())

@@ -84,3 +84,21 @@ def test_reading_options_carry_over_only_to_an_image_stored_alike(scene):
 def test_a_model_of_tables_is_refused(scene, capsys):
     write_model("table.json", "equicorrelated", {})
     assert "vicinal classify" in refusal(capsys, "image.tif", "--model", "table.json")
+
+
+def test_old_polygons_do_not_hide_change_on_another_date(scene):
+    model = vicinal.map_image("image.tif", "train.gpkg", label="class").model
+    assert model.classifier.context.pull > 0
+    write_raster("later.tif", scene.pixels[:, ::-1])
+    write_raster("elsewhere.tif", scene.pixels[:, ::-1], crs="EPSG:32634")
+    later, elsewhere = (
+        vicinal.map_image(name, model=model, probabilities=True) for name in ("later.tif", "elsewhere.tif")
+    )
+    np.testing.assert_array_equal(later.read().probabilities, elsewhere.read().probabilities)
+
+
+def test_a_model_of_format_1_still_gives_its_map():
+    folder = Path(__file__).with_name("format_1")
+    layers = vicinal.map_image(folder / "image.tif", model=folder / "model.json", probabilities=True).read()
+    np.testing.assert_allclose(layers.probabilities, raster(folder / "probabilities.tif"), atol=1e-4)
+    np.testing.assert_array_equal(layers.map, raster(folder / "map.tif"))

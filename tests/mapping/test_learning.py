@@ -229,6 +229,7 @@ def test_omissions_are_noted_and_an_unobserved_class_is_refused():
 
 def test_unfamiliar_pixels_are_marked_and_unfamiliar_images_named():
     scene = fields(96)
+    scene.pixels[1] += 500  # real bands differ in brightness
     pixels = as_pixels(scene.pixels)
     model = learn(pixels, patches(scene.truth - 1)).model
     cloudy = as_pixels(scene.pixels.copy())

@@ -27,7 +27,7 @@ class Bands(NamedTuple):
         most = min(MOST_PIXELS, MOST_VALUES // training_values.shape[1])
         rows, cols = np.nonzero(valid)
         rows, cols = rows[evenly(len(rows), most)], cols[evenly(len(rows), most)]
-        values = sample.values(rows, cols)
+        values = sample.pixels.values(rows, cols)
         varying = (values != values[0]).any(axis=0) | (training_values != values[0]).any(axis=0)
         if not varying.any():
             raise InputError("Every band is constant, so the image cannot tell classes apart.")
@@ -40,7 +40,7 @@ class Bands(NamedTuple):
         down = np.arange(len(rows)) % 2
         rows, cols = np.minimum(rows + down, valid.shape[0] - 1), np.minimum(cols + 1 - down, valid.shape[1] - 1)
         paired = valid[rows, cols]
-        steps = standard.of_values(sample.values(rows[paired], cols[paired])) - here[paired]
+        steps = standard.of_values(sample.pixels.values(rows[paired], cols[paired])) - here[paired]
         return cls(standard, varying, here.T @ here / len(here), _robust_scatter(steps) / 2)
 
 

@@ -25,11 +25,13 @@ class Excerpt(NamedTuple):
     cols: np.ndarray
     sizes: np.ndarray  # (blocks,) observed pixels in the whole block
     spectra: np.ndarray  # (blocks, bands) their mean; zero if there are none
+    landmarks: np.ndarray  # (blocks, 2 + bands) the row, column and values of one of those pixels
 
 
 class _Reading(NamedTuple):
     size: int
     total: np.ndarray
+    landmark: np.ndarray
     patches: list[tuple[Window, Pixels]]  # a part of the piece, and the pixels in and around it
 
 
@@ -44,10 +46,12 @@ def read_excerpt(
     plan = side - 2 * margin, margin, 0 if whole else max(int(room) // side**2, 1)
     tasks = ((piece.window.grown(margin, shape), partial(_read, piece, shape, *plan)) for piece in pieces)
     sizes, totals = np.zeros(len(blocks), np.int64), np.zeros((len(blocks), bands))
-    patches = []
+    landmarks, patches = np.zeros((len(blocks), 2 + bands)), []
     for piece, reading in zip(pieces, survey(tasks), strict=True):
         sizes[piece.block] += reading.size
         totals[piece.block] += reading.total
+        if reading.size:
+            landmarks[piece.block] = reading.landmark
         patches += [(piece.block, *patch) for patch in reading.patches]
     if not sizes.any():
         raise NothingObserved
@@ -61,7 +65,7 @@ def read_excerpt(
             counted[part.within(mosaic.pixels.window)] = owners[part.within(mosaic.pixels.window)] == block
     rows, cols = np.nonzero(counted & mosaic.pixels.valid)
     kept = _fair_share(owners[rows, cols], min(MOST_ROWS, MOST_VALUES // (10 * bands)))
-    return Excerpt(mosaic, owners, rows[kept], cols[kept], sizes, totals / np.maximum(sizes, 1)[:, None])
+    return Excerpt(mosaic, owners, rows[kept], cols[kept], sizes, totals / np.maximum(sizes, 1)[:, None], landmarks)
 
 
 class NothingObserved(Exception):
@@ -73,12 +77,16 @@ def _read(piece: Piece, shape: tuple[int, int], side: int, margin: int, count: i
     observed = piece.inside & own.valid
     size = int(np.count_nonzero(observed))
     total = own.stored[:, observed].sum(axis=1, dtype=float) * own.scale + size * own.offset
+    row, col = divmod(int(observed.argmax()), piece.window.width)
+    landmark = np.r_[piece.window.row + row, piece.window.col + col, own.values(row, col)]
     if not size or not count:
-        return _Reading(size, total, [])
+        return _Reading(size, total, landmark, [])
     cores = piece.window.tiles(*(-(-length // -(-length // side)) for length in observed.shape))
     reached = np.cumsum([np.count_nonzero(observed[core.within(piece.window)]) for core in cores])
     chosen = np.unique(np.searchsorted(reached, (np.arange(count) + 0.5) * size / count))
-    return _Reading(size, total, [(cores[at], pixels.cut(cores[at].grown(margin, shape)).copy()) for at in chosen])
+    return _Reading(
+        size, total, landmark, [(cores[at], pixels.cut(cores[at].grown(margin, shape)).copy()) for at in chosen]
+    )
 
 
 def _owners(mosaic: Mosaic, blocks: Sequence[Block]) -> np.ndarray:

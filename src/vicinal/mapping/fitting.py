@@ -42,7 +42,7 @@ class Trainer:
         self.labels = np.array([block.label for block in blocks])
         self.counts = np.bincount(self.labels)
         self.row_blocks = excerpt.owners[excerpt.rows, excerpt.cols]
-        values = excerpt.mosaic.values(excerpt.rows, excerpt.cols)
+        values = excerpt.mosaic.pixels.values(excerpt.rows, excerpt.cols)
         self.bands = Bands.of(sample, values)
         self.rows = self.bands.standard.of_values(values)
         self.territory, self.rings = Territory.of(blocks), rings.Rings.of(excerpt)
@@ -93,19 +93,21 @@ class Trainer:
         )
 
         territory, canvas = self.territory.only(trained & (pull > 0)), tile.canvas
+        landmarks = self.excerpt.landmarks[trained & (pull > 0)]
+        landmarks = np.column_stack([landmarks[:, :2], model.transform.of_values(landmarks[:, 2:])])
         nearness, planes = canvas.planes(len(new)), canvas.planes(len(new))
         for source, place in zip(self.sample.sources, self.sample.places, strict=True):
             territory.paint(source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride)
         for _ in range(EM_STEPS):
             planes[:] = nearness
-            scene.probabilities(Context(gauges, rule, territory, pull), planes, self.sample.pixels.window)
+            scene.probabilities(Context(gauges, rule, territory, pull, landmarks), planes, self.sample.pixels.window)
             probabilities = np.take(planes, everywhere, axis=1)
             adapted = adapted_families(new, scene_rows, probabilities)
             priors = adapted_priors(model.priors, probabilities) if self.priors is None else self.priors
             rule = Rule([list(pair) for pair in zip(adapted, known, strict=True)], priors)
         sureness = np.take(alone, everywhere, axis=1).max(axis=0).mean(dtype=float)
         hedge = np.interp(sureness, SURE, [0, MOST_HEDGE]) * (1 - pull / rings.MOST_PULL)
-        return Context(gauges, rule, territory, pull, float(hedge))
+        return Context(gauges, rule, territory, pull, landmarks, float(hedge))
 
 
 def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:

@@ -75,7 +75,7 @@ def learn(
     naive, model, *others = threaded_map(call, fits + [partial(fit_without, fold) for fold in range(folds.max() + 1)])
     model, held_out = validate(trainer, model, others, survey, shape, blocks) if others else (model, None)
 
-    features = model.transform.of_values(excerpt.mosaic.values(excerpt.rows, excerpt.cols))
+    features = model.transform.of_values(excerpt.mosaic.pixels.values(excerpt.rows, excerpt.cols))
     statistics = _at_full_size(trainer.statistics(features, everything), excerpt.sizes)
     return Learned(model, blocks, excerpt.sizes, excerpt.spectra, statistics, held_out, naive)
 
@@ -106,9 +106,8 @@ def _check_observed(blocks: Sequence[Block], sizes: np.ndarray, class_names: Seq
 def _without_empty(excerpt: Excerpt) -> Excerpt:
     observed = excerpt.sizes > 0
     numbers = np.append(np.where(observed, np.cumsum(observed) - 1, -1), -1).astype(np.int32)
-    return excerpt._replace(
-        owners=numbers[excerpt.owners], sizes=excerpt.sizes[observed], spectra=excerpt.spectra[observed]
-    )
+    by_block = {name: getattr(excerpt, name)[observed] for name in ("sizes", "spectra", "landmarks")}
+    return excerpt._replace(owners=numbers[excerpt.owners], **by_block)
 
 
 def _note_weaknesses(trainer: Trainer, class_names: Sequence[str], band_names: Sequence[str], notes: list[str]) -> None:

@@ -111,14 +111,18 @@ class SceneModel:
 
     def moved(self, rows: int, cols: int) -> "SceneModel":
         """For a grid whose first pixel is (rows, cols) of the training grid."""
-        return self._placed(self.context.territory.moved(rows, cols)) if self.context else self
+        if not self.context:
+            return self
+        territory, landmarks = self.context.territory.moved(rows, cols), self.context.landmarks.copy()
+        landmarks[:, :2] -= rows, cols
+        return replace(self, context=self.context._replace(territory=territory, landmarks=landmarks))
 
     def unplaced(self) -> "SceneModel":
-        """For an unrelated grid, where the training polygons' places mean nothing."""
-        return self._placed(Territory.of([]))
-
-    def _placed(self, territory: Territory) -> "SceneModel":
-        return replace(self, context=self.context and self.context._replace(territory=territory))
+        """For another place or date, where the training polygons' places mean nothing."""
+        if not self.context:
+            return self
+        nowhere = self.context._replace(territory=Territory.of([]), landmarks=self.context.landmarks[:0])
+        return replace(self, context=nowhere)
 
     def to_dict(self) -> dict[str, Any]:
         return _plain(self)

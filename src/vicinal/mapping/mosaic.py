@@ -39,10 +39,6 @@ class Mosaic(NamedTuple):
         pixels = Pixels(whole, stored, valid, first.scale, first.offset)
         return cls(pixels, [patch.window for patch in patches], [places[index] for index in range(len(patches))])
 
-    def values(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """(pixels, bands) in float64, scaled."""
-        return self.pixels.stored[:, rows, cols].T * self.pixels.scale.astype(float) + self.pixels.offset
-
 
 def is_small(shape: tuple[int, int]) -> bool:
     """Whether a scene is its own sample."""

@@ -44,6 +44,7 @@ class Context(NamedTuple):
     rule: Rule  # for smoothed features
     territory: Territory
     pull: float  # the log-density that a class gains inside its own training polygons
+    landmarks: np.ndarray  # (blocks, 2 + features) a pixel's row, column and features, to recognise the image by
     hedge: float = 0.0  # the share of the pixel-wise probabilities in those that are smoothed
     power: float = 1.0  # calibrates the probabilities
 

@@ -143,6 +143,5 @@ def _map_pieces(model: SceneModel, pieces: list[Piece], quota: int, pixels: Pixe
     rows, cols, blocks, weights = map(np.concatenate, zip(*columns, strict=True))
     mapped = alone = np.asarray(model.classify(pixels, core, probabilities=True).probabilities)[:, rows, cols].T
     if not model.pixelwise:
-        own = pixels.cut(core)
-        alone = model.rule.of_rows(model.transform.of_values(own.stored[:, rows, cols].T * own.scale + own.offset))
+        alone = model.rule.of_rows(model.transform.of_values(pixels.cut(core).values(rows, cols)))
     return blocks, weights, mapped, alone

@@ -90,6 +90,7 @@ def map_image(
             classifier = saved.classifier.with_options(*read_decision(priors, costs, saved.legend), pixelwise)
             fitted, learned = replace(saved, classifier=classifier), None
             fitted.check(scene, survey, force, notes)
+            classifier = fitted.classifier_on(scene.grid, survey)
         else:
             from vicinal.io.training import read_training
             from vicinal.mapping.learning import learn
@@ -100,7 +101,8 @@ def map_image(
             learned = learn(survey, scene.grid.shape, blocks, legend.names, scene.band_names, **options)
             storage = storage_of(images) if reading.given() else None
             bands_as_read = tuple(scene.band_names), scene.scale, scene.offset
-            fitted = MapModel(learned.model, legend, *bands_as_read, scene.grid, reading, storage)
+            classifier = learned.model
+            fitted = MapModel(classifier, legend, *bands_as_read, scene.grid, reading, storage)
         scene.close()
 
     sources = {"Training": train, "Model": model, "Area of interest": aoi, "Parcels": parcels, "Costs": costs}
@@ -109,7 +111,7 @@ def map_image(
     facts = {role: os.path.basename(path) for role, path in paths.items()}
     if masks:
         facts["Masks"] = ", ".join(os.path.basename(one) if isinstance(one, str) else str(one[1]) for one in masks)
-    stream = TileStream(mapped, fitted.classifier_on(scene.grid), len(fitted.legend), probabilities, scheduler, notes)
+    stream = TileStream(mapped, classifier, len(fitted.legend), probabilities, scheduler, notes)
     return MapResult(fitted, notes, stream, learned, layer, Origin(list(map(os.path.abspath, inputs)), facts))
 
 

@@ -14,7 +14,7 @@ from vicinal.io.labels import Legend, listing
 from vicinal.io.scene import Scene
 from vicinal.jobs.map.reading import Reading, storage_of
 from vicinal.jobs.persistence import load_kind
-from vicinal.mapping.familiarity import check_familiar
+from vicinal.mapping.familiarity import check_familiar, ground_has_changed
 from vicinal.mapping.model import SceneModel
 from vicinal.tiles import Survey
 
@@ -64,11 +64,14 @@ class MapModel:
         notes.append(f"The image is stored like the model's own, so it too was read with {inherited}.")
         return inherited
 
-    def classifier_on(self, grid: Grid) -> SceneModel:
-        """Nearness to a training polygon counts only on a grid whose pixels coincide with the training image's."""
+    def classifier_on(self, grid: Grid, survey: Survey) -> SceneModel:
+        """Nearness to a training polygon counts only in the training image: on another date it would hide change."""
         comparable = grid.is_georeferenced or grid.shape == self.grid.shape
-        start = grid.offset_in(self.grid) if comparable else None
-        return self.classifier.unplaced() if start is None else self.classifier.moved(*start)
+        if comparable and (start := grid.offset_in(self.grid)) is not None:
+            placed = self.classifier.moved(*start)
+            if not ground_has_changed(placed, survey, grid.shape):
+                return placed
+        return self.classifier.unplaced()
 
     def check(self, scene: Scene, survey: Survey, force: bool, notes: list[str]) -> None:
         """Refuse an image with another number of bands and, unless forced, one that is unlike the model's own."""
