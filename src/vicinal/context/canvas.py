@@ -24,9 +24,12 @@ _ROOMS = _Rooms()
 
 
 class Canvas:
-    def __init__(self, height: int, width: int, *, passing: bool = False) -> None:
-        """A `passing` canvas takes over the memory of its thread's last one, as fresh pages are slow to come by."""
-        self._rooms, self._taken = _ROOMS.in_order if passing else None, 0
+    def __init__(self, height: int, width: int, *, passing: bool = False, blank: bool = True) -> None:
+        """A `passing` canvas takes over the memory of its thread's last one, as fresh pages are slow to come by.
+
+        Its planes need not be `blank` for work that looks at no neighbours.
+        """
+        self._rooms, self._taken, self._blank = _ROOMS.in_order if passing else None, 0, blank
         self.height, self.width = height, width
         self.stride = -(-(width + _GUTTER) // _LINE) * _LINE
         self.start = FARTHEST_STEP * self.stride + _LINE
@@ -52,9 +55,10 @@ class Canvas:
             return np.zeros(length, np.float32)
         self._taken += 1
         if len(self._rooms.get(self._taken, ())) < length:
-            self._rooms[self._taken] = np.empty(length, np.float32)
+            self._rooms[self._taken] = np.zeros(length, np.float32)
         room = self._rooms[self._taken][:length]
-        room.view(np.uint8).fill(0)
+        if self._blank:
+            room.view(np.uint8).fill(0)
         return room
 
     def view(self, planes: np.ndarray) -> np.ndarray:

@@ -44,10 +44,11 @@ class Classes(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """Tempered class probabilities, (prior * density) ** (1 / TEMPERATURE) scaled to sum to one."""
+    """Tempered class probabilities, (prior * density) ** (power / TEMPERATURE) scaled to sum to one."""
 
     families: list[list[Family]]  # of each class
     priors: np.ndarray
+    power: float = 1.0
 
     @cached_property
     def densities(self) -> Densities:
@@ -55,10 +56,10 @@ class Rule:
 
     @cached_property
     def tempered_log_priors(self) -> np.ndarray:
-        return np.maximum(log_priors(self.priors) / TEMPERATURE, RULED_OUT).astype(np.float32)
+        return np.maximum(log_priors(self.priors) * self.power / TEMPERATURE, RULED_OUT).astype(np.float32)
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        return self.densities.posterior(rows, self.priors ** (1 / TEMPERATURE), TEMPERATURE)
+        return self.densities.posterior(rows, self.priors ** (self.power / TEMPERATURE), TEMPERATURE / self.power)
 
     def score(
         self,
@@ -70,5 +71,5 @@ class Rule:
     ) -> None:
         """Fill `planes`, as `kernels.score` describes."""
         origin, packed = self.densities.packed(np.float32)
-        sharpness = np.float32(1 / TEMPERATURE)
+        sharpness = np.float32(self.power / TEMPERATURE)
         kernels.score(tile.features, origin, packed, self.tempered_log_priors, sharpness, pull, span, planes, best)

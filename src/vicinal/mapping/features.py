@@ -35,10 +35,9 @@ class Features(NamedTuple):
         """The features' combinations, given as the columns of `directions`."""
         return self._replace(axes=directions.T @ self.axes)
 
-    def tile(self, pixels: Pixels, *, passing: bool = False) -> Tile:
-        """`passing` is as for a Canvas."""
+    def tile(self, pixels: Pixels, canvas: Canvas | None = None) -> Tile:
         bands, height, width = pixels.stored.shape
-        canvas = Canvas(height, width, passing=passing)
+        canvas = canvas or Canvas(height, width)
         features, valid = canvas.planes(len(self.axes)), canvas.planes(1)
         canvas.view(valid)[0] = pixels.valid
         # Wide types lose their zero before they lose their digits.

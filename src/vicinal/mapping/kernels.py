@@ -80,29 +80,27 @@ def blend(planes: np.ndarray, others: np.ndarray, share: float, span: tuple[int,
 
 @compiled
 def conclude(
-    planes: np.ndarray,
-    own: np.ndarray,
-    say: np.ndarray,
-    log_priors: np.ndarray,
-    power: float,
-    costs: np.ndarray,
-    span: tuple[int, int],
-    out: np.ndarray,
+    planes: np.ndarray, own: np.ndarray, say: np.ndarray, log_priors: np.ndarray, power: float, span: tuple[int, int]
 ) -> None:
-    """Make `planes` proportional to (planes * (own / priors) ** say) ** power; an empty `say` leaves `own` out.
-
-    The two planes of `out` get the class of least expected cost, and its probability in percent plus a half.
-    """
+    """Make `planes` proportional to (planes * (own / priors) ** say) ** power."""
     scores, nothing = workspace(len(planes), planes), np.zeros(len(planes), planes.dtype)
     for at in range(span[0], span[1], lanes(planes)):
         for label in range(len(planes)):
-            value = log(load(planes, (label, at)))
-            if len(say):
-                value = fma(log(load(own, (label, at))) - max(log_priors[label], -10), load(say, (at,)), value)
-            store(scores, (label, 0), value)
+            # The bound keeps a class that is ruled out from being divided back in.
+            likelihood = log(load(own, (label, at))) - max(log_priors[label], -10)
+            store(scores, (label, 0), fma(likelihood, load(say, (at,)), log(load(planes, (label, at)))))
         to_posterior(scores, nothing, power)
-        choice, chance = cheapest(scores, costs)
-        store(out, (0, at), choice)
-        store(out, (1, at), fma(chance, 100, 0.5))
         for label in range(len(planes)):
             store(planes, (label, at), load(scores, (label, 0)))
+
+
+@compiled
+def choose(planes: np.ndarray, costs: np.ndarray, span: tuple[int, int], out: np.ndarray) -> None:
+    """The first plane of `out` gets the class of least expected cost; the second, its percentage plus a half."""
+    chances = workspace(len(planes), planes)
+    for at in range(span[0], span[1], lanes(planes)):
+        for label in range(len(planes)):
+            store(chances, (label, 0), load(planes, (label, at)))
+        choice, chance = cheapest(chances, costs)
+        store(out, (0, at), choice)
+        store(out, (1, at), fma(chance, 100, 0.5))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal.context.canvas import Canvas
 from vicinal.context.edges import Edges
 from vicinal.context.territory import Territory
 from vicinal.errors import InputError
@@ -13,7 +14,7 @@ from vicinal.gaussian.decision import posterior
 from vicinal.gaussian.densities import Family, cost_matrix
 from vicinal.mapping import kernels
 from vicinal.mapping.calibration import sharpen
-from vicinal.mapping.classes import NOTHING, TEMPERATURE, Classes, Rule
+from vicinal.mapping.classes import TEMPERATURE, Classes, Rule
 from vicinal.mapping.features import Features
 from vicinal.mapping.neighbourhood import HALO, Context, Gauges, Surroundings
 from vicinal.tiles import Pixels, Window
@@ -52,8 +53,9 @@ class SceneModel:
 
     @cached_property
     def rule(self) -> Rule:
-        """The new-block rule, for a pixel by itself."""
-        return Rule([[family] for family in self.classes.new_block()], self.priors)
+        """The new-block rule, for a pixel by itself. It is calibrated only where it has the last word."""
+        power = self.pixel_power if self.pixelwise else 1.0
+        return Rule([[family] for family in self.classes.new_block()], self.priors, power)
 
     def classify(self, pixels: Pixels, core: Window, *, probabilities: bool = False) -> Decision:
         """Decide the pixels of `core`. The result is the same for any tiling that gives it its halo."""
@@ -73,19 +75,21 @@ class SceneModel:
         return decision
 
     def _classify(self, pixels: Pixels, core: Window) -> list[np.ndarray]:
-        tile = self.transform.tile(pixels, passing=True)
-        canvas, (rows, cols) = tile.canvas, core.within(pixels.window)
-        alone, results = canvas.planes(len(self.priors)), canvas.planes(3)
-        self.rule.score(tile, canvas.span(), alone, best=results[2])
-        final, say, power = alone, NOTHING, self.pixel_power
+        canvas, (rows, cols) = (
+            Canvas(*pixels.valid.shape, passing=True, blank=not self.pixelwise),
+            core.within(pixels.window),
+        )
+        tile, span = self.transform.tile(pixels, canvas), canvas.span(rows.start, rows.stop)
+        final, results = canvas.planes(len(self.priors)), canvas.planes(3)
+        self.rule.score(tile, canvas.span(), final, best=results[2])
         if context := self.context:
             within = core._replace(row=rows.start, col=cols.start)
-            around = Surroundings.of(tile, alone, context.gauges, within)
-            final, say, power = canvas.planes(len(self.priors)), around.own_say(), context.power
+            around, final = Surroundings.of(tile, final, context.gauges, within), canvas.planes(len(self.priors))
             context.territory.paint(pixels.window, final, canvas.start, canvas.stride)
             around.probabilities(context, final, within)
-        rule = self.rule.tempered_log_priors, np.float32(power), cost_matrix(self.costs, np.float32)
-        kernels.conclude(final, alone, say, *rule, canvas.span(rows.start, rows.stop), results)
+            own = around.pixelwise, around.own_say(), self.rule.tempered_log_priors
+            kernels.conclude(final, *own, np.float32(context.power), span)
+        kernels.choose(final, cost_matrix(self.costs, np.float32), span, results)
         choice, percent, best = canvas.view(results)[:, rows, cols]
         return [choice, percent, best < self.least_familiar, canvas.view(final)[:, rows, cols]]
 
