@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.mapping.mosaic import Mosaic
-from vicinal.mapping.pieces import Piece, cut, evenly
+from vicinal.mapping.pieces import Piece, around, batches, cut, evenly
 from vicinal.tiles import Block, Pixels, Survey, Window
 
 MOST_PIXELS = 400_000  # in the mosaic, unless there are so many blocks that the smallest patches need more
 MOST_VALUES = 20_000_000  # pixels times bands
 MOST_ROWS = 40_000  # training pixels
+READ_PIXELS = 30_000  # that could be read in the time that it takes to start on a window
 SIDES = 10, 48  # of a patch
 
 
@@ -44,10 +46,11 @@ def read_excerpt(
     side = int(np.clip(room**0.5, *SIDES))
     margin = max(side // 6, 3)
     plan = side - 2 * margin, margin, 0 if whole else max(int(room) // side**2, 1)
-    tasks = ((piece.window.grown(margin, shape), partial(_read, piece, shape, *plan)) for piece in pieces)
+    groups = list(batches(pieces, lambda window: window.height * window.width + READ_PIXELS))
+    readings = survey((around(group).grown(margin, shape), partial(_read_all, group, shape, plan)) for group in groups)
     sizes, totals = np.zeros(len(blocks), np.int64), np.zeros((len(blocks), bands))
     landmarks, patches = np.zeros((len(blocks), 2 + bands)), []
-    for piece, reading in zip(pieces, survey(tasks), strict=True):
+    for piece, reading in zip(chain(*groups), chain.from_iterable(readings), strict=True):
         sizes[piece.block] += reading.size
         totals[piece.block] += reading.total
         if reading.size:
@@ -70,6 +73,12 @@ def read_excerpt(
 
 class NothingObserved(Exception):
     """Every training pixel is missing or masked."""
+
+
+def _read_all(
+    pieces: list[Piece], shape: tuple[int, int], plan: tuple[int, int, int], pixels: Pixels
+) -> list[_Reading]:
+    return [_read(piece, shape, *plan, pixels) for piece in pieces]
 
 
 def _read(piece: Piece, shape: tuple[int, int], side: int, margin: int, count: int, pixels: Pixels) -> _Reading:

@@ -1,6 +1,7 @@
-"""Training blocks cut to a size that can be read at once, and thinned when there are too many."""
+"""Training blocks cut or joined to a size that is read at once, and thinned when there are too many."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,26 @@ def cut(blocks: Sequence[Block]) -> list[Piece]:
         for part in block.window.tiles(SIDE, SIDE)
     )
     return [piece for piece in pieces if piece.inside.any()]
+
+
+def batches(pieces: Sequence[Piece], cost: Callable[[Window], int]) -> Iterator[list[Piece]]:
+    """In reading order. The pieces that begin in one cell go together, if one window costs less than all of theirs."""
+
+    def cell(piece: Piece) -> tuple[int, int]:
+        return piece.window.row // SIDE, piece.window.col // SIDE
+
+    for _, members in groupby(sorted(pieces, key=cell), cell):
+        group = list(members)
+        if cost(around(group)) < sum(cost(piece.window) for piece in group):
+            yield group
+        else:
+            yield from ([piece] for piece in group)
+
+
+def around(pieces: Sequence[Piece]) -> Window:
+    windows = np.array([piece.window for piece in pieces])
+    first, last = windows[:, :2].min(axis=0), (windows[:, :2] + windows[:, 2:]).max(axis=0)
+    return Window(*first.tolist(), *(last - first).tolist())
 
 
 def thinned(sizes: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

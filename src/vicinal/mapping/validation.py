@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from vicinal.gaussian.decision import decide
 from vicinal.mapping.calibration import calibrate
 from vicinal.mapping.fitting import Trainer
 from vicinal.mapping.model import SceneModel
-from vicinal.mapping.pieces import SIDE, Piece, cut, evenly, thinned
+from vicinal.mapping.pieces import SIDE, Piece, around, batches, cut, evenly, thinned
 from vicinal.tiles import Block, Pixels, Survey, Window
 
 BUFFER = 2  # training pixels this near a held-out block sit that fold out
@@ -21,6 +20,7 @@ FOLDS = 10
 FEWER_FOLDS, MANY_BLOCKS = 5, 100  # with this many blocks, a fifth fewer hardly changes the model
 MOST_PIECES = 1_000  # that are mapped with context
 MOST_ROWS = 50_000
+CALL_PIXELS = 5_000  # that could be mapped in the time that it takes to start on a window
 NAIVE_ROWS = 1_000
 
 
@@ -111,28 +111,18 @@ def _tasks(
     pieces = [pieces[at]._replace(weight=weight * stands_for[at]) for at, weight in zip(chosen, weights, strict=True)]
     quota = MOST_ROWS // len(pieces) + 1
 
-    def cell(piece: Piece) -> tuple[int, int, int]:
-        return piece.window.row // SIDE, piece.window.col // SIDE, folds[piece.block]
-
     def cost(window: Window) -> int:
-        return int(np.prod(window.grown(halo, shape)[2:])) + 2_000
+        return int(np.prod(window.grown(halo, shape)[2:])) + CALL_PIXELS
 
-    for (_, _, fold), members in groupby(sorted(pieces, key=cell), cell):
-        group = list(members)
-        shared = cost(_around(group)) < sum(cost(piece.window) for piece in group)
-        for batch in [group] if shared else [[piece] for piece in group]:
-            yield _around(batch).grown(halo, shape), partial(_map_pieces, models[fold], batch, quota)
-
-
-def _around(pieces: list[Piece]) -> Window:
-    windows = np.array([piece.window for piece in pieces])
-    first, last = windows[:, :2].min(axis=0), (windows[:, :2] + windows[:, 2:]).max(axis=0)
-    return Window(*first.tolist(), *(last - first).tolist())
+    by_fold = ([piece for piece in pieces if folds[piece.block] == fold] for fold in range(len(models)))
+    work = [(around(batch), fold, batch) for fold, own in enumerate(by_fold) for batch in batches(own, cost)]
+    for window, fold, batch in sorted(work, key=lambda item: (item[0].row // SIDE, item[0].col)):
+        yield window.grown(halo, shape), partial(_map_pieces, models[fold], batch, quota)
 
 
 def _map_pieces(model: SceneModel, pieces: list[Piece], quota: int, pixels: Pixels) -> tuple[np.ndarray, ...]:
     """For a sample of each piece's pixels: their block, weight, and probabilities as mapped and by themselves."""
-    core = _around(pieces)
+    core = around(pieces)
     valid, columns = pixels.cut(core).valid, []
     for piece in pieces:
         rows, cols = np.nonzero(piece.inside & valid[piece.window.within(core)])
