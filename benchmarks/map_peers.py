@@ -12,13 +12,14 @@ from map_scenes import Image
 from scipy import ndimage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 MODELS = {
     "LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
     "QDA": QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.01),
-    "forest": RandomForestClassifier(100, random_state=0),
+    "forest": RandomForestClassifier(100, random_state=0, n_jobs=-1),
     "SVM": SVC(C=100),
 }
 GRASS_COMPONENTS = 20  # its users reduce a hyperspectral image first
@@ -47,6 +48,14 @@ def sklearn_maps(image: Image, labels: np.ndarray, scored: np.ndarray) -> tuple[
         votes = [ndimage.uniform_filter((maps[name] == code) * 1.0, 5) for code in model.classes_]
         maps[f"{name} + mode"] = model.classes_[np.argmax(votes, axis=0)]
     return maps, MODELS["forest"].predict_proba(pixels[scored])
+
+
+def forest_stated_error(image: Image, labels: np.ndarray, fields: np.ndarray) -> float:
+    """What five-fold cross-validation over polygons says of the forest, in percent."""
+    known = labels > 0
+    rows, truth = image.bands[:, known].T, labels[known]
+    predicted = cross_val_predict(MODELS["forest"], rows, truth, groups=fields[known], cv=GroupKFold(5))
+    return 100 * float((predicted != truth).mean())
 
 
 def grass_maps(image: Image, labels: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

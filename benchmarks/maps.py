@@ -12,7 +12,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from map_peers import grass_maps, sklearn_maps, write
+from map_peers import forest_stated_error, grass_maps, sklearn_maps, write
 from map_scenes import Scene, further_scenes, main_scenes
 from rasterio import features
 from scipy import ndimage
@@ -80,8 +80,9 @@ def run_task(scene: Scene, kind: str, seed: int, path: Path) -> dict[tuple[str, 
         ("ours", "--pixelwise"): error(alone.map),
         ("ours", "Vicinal"): error(layers.map),
         ("honesty", "stated"): 100 * result.unseen.error if result.unseen else np.nan,
+        ("honesty", "forest stated"): forest_stated_error(scene.image, labels, train) if kind == "unseen" else np.nan,
         ("honesty", "log loss"): log_loss(layers.probabilities[:, scored].T),
-        ("honesty", "forest's log loss"): log_loss(forest),
+        ("honesty", "forest log loss"): log_loss(forest),
     }
 
 
@@ -104,15 +105,13 @@ def main() -> None:
     errors = table["peer"].reindex(columns=SHOWN).assign(best=best).join(table["ours"])
     # The 2 points keep nearly perfect scenes from dominating.
     ratios = (errors + 2).div(best + 2, axis=0)
-    honesty = table["honesty"].assign(made=made).loc["unseen"]
     print(errors.round(1).to_string(), "Geometric mean ratio to the best peer:", sep="\n\n")
     print(np.exp(np.log(ratios).groupby(level=0).mean(skipna=False)).round(2).to_string())
     print("Worst ratio:", ratios.max(skipna=False).round(2).to_dict())
-    print(
-        honesty.round(2).to_string(),
-        f"Mean |stated - made|: {(honesty['stated'] - honesty['made']).abs().mean():.1f}",
-        sep="\n",
-    )
+    honesty = table["honesty"].assign(**{"made": made, "forest made": table["peer", "forest"]}).loc["unseen"]
+    print(honesty.round(2).to_string())
+    for who in "", "forest ":
+        print(f"Mean |{who}stated - made|: {(honesty[f'{who}stated'] - honesty[f'{who}made']).abs().mean():.1f}")
 
 
 if __name__ == "__main__":
