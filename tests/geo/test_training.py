@@ -19,6 +19,7 @@ from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend
 from vicinal.io.raster_writers import map_writer
 from vicinal.io.training import read_training
+from vicinal.io.vectors import read_frame
 
 GRID = Grid((48, 48), TRANSFORM, RasterioCRS.from_string(CRS))
 POLYGONS = fields().polygons
@@ -230,3 +231,12 @@ def test_a_long_edge_in_degrees_follows_its_parallel():
 def test_real_degrees_are_not_taken_for_pixels():
     with pytest.raises(InputError, match="no geotransform"):
         read(POLYGONS.to_crs(4326), Grid(GRID.shape, Affine.identity(), None))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_shapefile_without_its_cpg_keeps_its_accents(tmp_path, encoding):
+    names = ["forêt", "rivière", "œuvre"]
+    POLYGONS.assign(**{"class": np.array(names)[POLYGONS["class"] - 1]}).to_file(tmp_path / "a.shp", encoding=encoding)
+    (tmp_path / "a.cpg").unlink()
+    assert set(read_training(tmp_path / "a.shp", GRID, notes=[]).legend.names) == set(names)
+    assert set(read_frame(tmp_path / "a.shp", notes=[])["class"]) == set(names)

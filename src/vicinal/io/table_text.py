@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from vicinal.errors import InputError
 
@@ -13,20 +14,23 @@ SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 2**17  # the csv module's longest cell
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file in UTF-8, Windows-1252 or the encoding that its byte-order mark names."""
+def decoded(stored: bytes) -> Any:
+    """The `.unicode_markup` and `.original_encoding` of UTF-8, Windows-1252 or what a byte-order mark names."""
     from bs4 import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its one warning is a refusal in read_text
+    return UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"])
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
     try:
-        stored = Path(path).read_bytes()
+        content = decoded(Path(path).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its one warning is a refusal below
-    decoded = UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
+    text = content.unicode_markup
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
-    if decoded.contains_replacement_characters:
+    if content.contains_replacement_characters:
         raise InputError(f"{path} is not text in UTF-8 or Windows-1252; save it as CSV in UTF-8.")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

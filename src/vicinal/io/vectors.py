@@ -16,6 +16,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from vicinal.errors import InputError
 from vicinal.io.gdal import cause, split_suffix
 from vicinal.io.labels import listing
+from vicinal.io.table_text import decoded
 
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")  # pyogrio's wheels have no driver for them
 CSV_POINTS = {"X_POSSIBLE_NAMES": "x,lon,lng,long,longitude,easting", "Y_POSSIBLE_NAMES": "y,lat,latitude,northing"}
@@ -53,8 +54,9 @@ def read_features(source: Any, *, needs: str | None = None, notes: list[str]) ->
     with _reading(path, notes):
         is_csv = path.lower().endswith(".csv")
         layer = None if is_csv else _choose_layer(path, layer, needs, notes)
+        options: dict[str, Any] = CSV_POINTS if is_csv else {"encoding": _undeclared_encoding(path)}
         meta, ids, wkb, values = pyogrio.raw.read(
-            path, layer=layer, return_fids=True, datetime_as_string=True, **(CSV_POINTS if is_csv else {})
+            path, layer=layer, return_fids=True, datetime_as_string=True, **options
         )
         if wkb is None:
             raise InputError(f"{path} holds no geometries: it needs columns x and y, longitude and latitude, or WKT.")
@@ -73,20 +75,21 @@ def read_frame(source: Any, *, needs: str | None = None, notes: list[str]) -> An
 
             return geopandas.read_parquet(path)
         layer = _choose_layer(path, layer, needs, notes)
-        frame = pyogrio.read_dataframe(path, layer=layer, fid_as_index=True, on_invalid="fix").rename_axis(None)
-        return frame.assign(**_exact_integers(frame, path, layer))
+        where = {"layer": layer, "encoding": _undeclared_encoding(path)}
+        frame = pyogrio.read_dataframe(path, **where, fid_as_index=True, on_invalid="fix").rename_axis(None)
+        return frame.assign(**_exact_integers(frame, path, where))
 
 
-def _exact_integers(frame: Any, path: str, layer: str) -> dict[str, Any]:
+def _exact_integers(frame: Any, path: str, where: dict[str, Any]) -> dict[str, Any]:
     """pyogrio turns an integer column that has blanks into floats, which alters long ids. Its Arrow reader does not."""
     import pandas as pd
 
     if not frame.select_dtypes("float").isna().any(axis=None):
         return {}
-    info = pyogrio.read_info(path, layer=layer)
+    info = pyogrio.read_info(path, **where)
     declared = zip(info["fields"], info["dtypes"], strict=True)
     names = [name for name, dtype in declared if dtype.startswith("int") and frame[name].dtype.kind == "f"]
-    table = names and pyogrio.read_arrow(path, layer=layer, columns=names, read_geometry=False)[1]
+    table = names and pyogrio.read_arrow(path, **where, columns=names, read_geometry=False)[1]
     return {name: pd.array(table[name].to_pylist(), "Int64") for name in names}
 
 
@@ -149,6 +152,16 @@ def _check_whole(path: str) -> None:
             promised = 2 * int.from_bytes(file.read(28)[24:], "big")  # the header counts 16-bit words
         if (size := os.path.getsize(path)) < promised:
             raise InputError(f"{path} is cut short: it has {size:,} bytes, and its header promises {promised:,}.")
+
+
+def _undeclared_encoding(path: str) -> str | None:
+    """Shapefiles are often passed on without their .cpg file; their text is then read as a table's is."""
+    if not path.endswith(".shp") or Path(path).with_suffix(".cpg").exists():
+        return None
+    table = Path(path).with_suffix(".dbf")
+    stored = table.read_bytes() if table.exists() else b""
+    records = stored[int.from_bytes(stored[8:10], "little") :]
+    return None if records.isascii() or stored[29] else decoded(records).original_encoding  # byte 29 names a code page
 
 
 def _choose_layer(path: str, layer: str | None, needs: str | None, notes: list[str]) -> str:

@@ -113,7 +113,7 @@ def _without_empty(excerpt: Excerpt) -> Excerpt:
 def _note_weaknesses(trainer: Trainer, class_names: Sequence[str], band_names: Sequence[str], notes: list[str]) -> None:
     for band in np.flatnonzero(~trainer.bands.varying).tolist():
         name = "" if band_names[band].lower() == f"band {band + 1}" else f" ({band_names[band]})"
-        notes.append(f"Band {band + 1}{name} is constant, and was not used.")
+        notes.append(f"Band {band + 1}{name} is constant wherever it was sampled, and was not used.")
     totals = np.bincount(trainer.labels, trainer.excerpt.sizes).astype(int).tolist()
     features = min(int(trainer.bands.varying.sum()), MOST_FEATURES)
     if few := [f"{name} ({total})" for name, total in zip(class_names, totals, strict=True) if total <= features]:
