@@ -1,5 +1,7 @@
 """Move the classes part of the way towards the unlabelled pixels that the map gives them: a damped step of EM."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vicinal.gaussian.densities import Family
@@ -10,7 +12,7 @@ POOLING = 0.5  # of the classes' covariances over the scene
 SURENESS = 3  # a pixel counts as its probability to this power
 
 
-def adapted_families(trained: list[Family], rows: np.ndarray, probabilities: np.ndarray) -> list[Family]:
+def adapted_families(trained: Sequence[Family], rows: np.ndarray, probabilities: np.ndarray) -> list[Family]:
     """New-block densities, from (n, features) rows of the scene and their (classes, n) probabilities."""
     estimates = [_moments(rows, np.maximum(chances, 1e-3) ** SURENESS) for chances in probabilities]
     totals = np.array([total for total, _, _ in estimates])

@@ -19,9 +19,9 @@ class Tile(NamedTuple):
     features: np.ndarray  # (features, canvas.size), finite even where not valid
     valid: np.ndarray  # (1, canvas.size), 1 or 0
 
-    def rows(self, positions: np.ndarray) -> np.ndarray:
-        """(positions, features) in float64."""
-        return np.take(self.features, positions, axis=1).T.astype(float)
+    def rows(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """(pixels, features) in float64."""
+        return np.take(self.features, self.canvas.positions(rows, cols), axis=1).T.astype(float)
 
 
 class Features(NamedTuple):

@@ -9,6 +9,7 @@ from vicinal.context.edges import Edges
 from vicinal.context.territory import Territory
 from vicinal.equicorrelation.canonical import Basis
 from vicinal.equicorrelation.statistics import BlockStatistics
+from vicinal.gaussian.densities import Family
 from vicinal.mapping import rings
 from vicinal.mapping.adaptation import adapted_families, adapted_priors
 from vicinal.mapping.bands import Bands
@@ -76,38 +77,47 @@ class Trainer:
         if self.excerpt.mosaic is not self.sample:
             patches = Surroundings.of(*_scored(model, self.excerpt.mosaic), gauges, self.excerpt.mosaic.pixels.window)
 
-        rows = patches.tile.rows(patches.tile.canvas.positions(self.excerpt.rows[chosen], self.excerpt.cols[chosen]))
+        rows = patches.tile.rows(self.excerpt.rows[chosen], self.excerpt.cols[chosen])
         statistics = self.statistics(rows, chosen)
         classes = estimate_classes(statistics, projection, self.bands)
-        new, known = classes.new_block(), known_blocks(statistics, classes)
-        rule = Rule([list(pair) for pair in zip(new, known, strict=True)], model.priors)
+        rule = _mixed(classes.new_block(), known_blocks(statistics, classes), model.priors)
 
         trained = np.isin(np.arange(len(self.labels)), statistics.ids)
         ring, some = self.rings.around(trained), evenly(len(rows), CHECK_PIXELS)
-        ring_rows = patches.tile.rows(patches.tile.canvas.positions(ring.rows, ring.cols))
-        scene_rows = scene.tile.rows(everywhere)
+        elsewhere = self.scene_pixels[evenly(len(self.scene_pixels), CHECK_PIXELS)]
         pull = rings.pull(
             (self.labels[self.row_blocks[chosen[some]]], rule.of_rows(rows[some])),
-            (self.labels[ring.blocks], rule.of_rows(ring_rows)),
-            rule.of_rows(scene_rows[evenly(len(scene_rows), CHECK_PIXELS)]).mean(axis=0),
+            (self.labels[ring.blocks], rule.of_rows(patches.tile.rows(ring.rows, ring.cols))),
+            rule.of_rows(scene.tile.rows(*elsewhere.T)).mean(axis=0),
         )
+        pulling = trained & (pull > 0)
+        places, values = np.hsplit(self.excerpt.landmarks[pulling], [2])
+        landmarks = np.column_stack([places, model.transform.of_values(values)])
+        context = self._adapted(Context(gauges, rule, self.territory.only(pulling), pull, landmarks), scene)
 
-        territory, canvas = self.territory.only(trained & (pull > 0)), tile.canvas
-        landmarks = self.excerpt.landmarks[trained & (pull > 0)]
-        landmarks = np.column_stack([landmarks[:, :2], model.transform.of_values(landmarks[:, 2:])])
+        sureness = np.take(alone, everywhere, axis=1).max(axis=0).mean(dtype=float)
+        return context._replace(hedge=float(np.interp(sureness, SURE, [0, MOST_HEDGE]) * (1 - pull / rings.MOST_PULL)))
+
+    def _adapted(self, context: Context, scene: Surroundings) -> Context:
+        """Map the sample, move the rule towards that map, and repeat."""
+        (new, known), trained_priors = zip(*context.rule.families, strict=True), context.rule.priors
+        canvas, rows = scene.tile.canvas, scene.tile.rows(*self.scene_pixels.T)
         nearness, planes = canvas.planes(len(new)), canvas.planes(len(new))
         for source, place in zip(self.sample.sources, self.sample.places, strict=True):
-            territory.paint(source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride)
+            context.territory.paint(
+                source, nearness, canvas.start + place.row * canvas.stride + place.col, canvas.stride
+            )
         for _ in range(EM_STEPS):
             planes[:] = nearness
-            scene.probabilities(Context(gauges, rule, territory, pull, landmarks), planes, self.sample.pixels.window)
-            probabilities = np.take(planes, everywhere, axis=1)
-            adapted = adapted_families(new, scene_rows, probabilities)
-            priors = adapted_priors(model.priors, probabilities) if self.priors is None else self.priors
-            rule = Rule([list(pair) for pair in zip(adapted, known, strict=True)], priors)
-        sureness = np.take(alone, everywhere, axis=1).max(axis=0).mean(dtype=float)
-        hedge = np.interp(sureness, SURE, [0, MOST_HEDGE]) * (1 - pull / rings.MOST_PULL)
-        return Context(gauges, rule, territory, pull, landmarks, float(hedge))
+            scene.probabilities(context, planes, self.sample.pixels.window)
+            probabilities = np.take(planes, canvas.positions(*self.scene_pixels.T), axis=1)
+            priors = adapted_priors(trained_priors, probabilities) if self.priors is None else self.priors
+            context = context._replace(rule=_mixed(adapted_families(new, rows, probabilities), known, priors))
+        return context
+
+
+def _mixed(new: Sequence[Family], known: Sequence[Family], priors: np.ndarray) -> Rule:
+    return Rule([list(pair) for pair in zip(new, known, strict=True)], priors)
 
 
 def _scored(model: SceneModel, mosaic: Mosaic) -> tuple[Tile, np.ndarray]:

@@ -50,9 +50,8 @@ def validate(
     """`model` with calibrated probabilities, and the held-out pixels, given each fold's model."""
     labels, sizes, folds = trainer.labels, trainer.excerpt.sizes, plan_folds(trainer.labels)
     held = np.flatnonzero(folds != NEVER_HELD_OUT)
-    tasks = _tasks(
-        models, [piece for piece in cut(blocks) if folds[piece.block] != NEVER_HELD_OUT], trainer, folds, shape
-    )
+    pieces = [piece for piece in cut(blocks) if folds[piece.block] != NEVER_HELD_OUT]
+    tasks = _tasks(models, pieces, trainer, folds, shape)
     block, weights, mapped, alone = map(np.concatenate, zip(*survey(tasks), strict=True))
     evidence = labels[block], weights, block, folds[block]
     pixels = calibrate(alone, *evidence)
