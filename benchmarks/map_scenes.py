@@ -57,7 +57,7 @@ def further_scenes(data: Path) -> Iterator[Scene]:
     joined = Image(np.concatenate([built[0].bands, farmland[0].bands], axis=2), PLAIN_GRID)
     yield Scene("town beside fields", joined, *_numbered(np.hstack([built[1], crops + 4])), ["map"])
     crops = crops.copy()
-    for start in range(15, 200, 45):
+    for start in range(15, 180, 45):
         crops[start : start + 2] = crops[:, start + 9] = 6
     yield Scene("roads through fields", *_rendered(crops, rng, separation=0.9, offsets=0.35), ["map"])
 

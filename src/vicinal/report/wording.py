@@ -76,10 +76,8 @@ def headline(report: Report) -> str:
 
 def _held_out_headline(held_out: HeldOut, unit: str, item: str) -> str:
     where = f"{item}s in unseen {unit}s" if unit != item else f"new {item}s"
-    sentence = (
-        f"Expect about {percent(1 - held_out.error)} of {where} like yours to get the right class "
-        f"({accuracy_interval(held_out.interval)})."
-    )
+    share = f"about {percent(1 - held_out.error)}".replace("about >", "over ").replace("about <", "under ")
+    sentence = f"Expect {share} of {where} like yours to get the right class ({accuracy_interval(held_out.interval)})."
     if missing := len(held_out.not_validated):
         sentence += (
             f" That leaves out {missing} of the {len(held_out.confusion)} classes, which could not be validated."
