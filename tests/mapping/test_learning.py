@@ -67,19 +67,22 @@ def test_context_removes_most_errors_in_noisy_fields(noisy):
     assert (mapped(learned.model, pixels) != truth)[pixels.valid].mean() < alone / 3
 
 
-def test_smoothing_adapts_to_each_half_of_a_scene():
+def test_each_half_of_a_mosaic_is_mapped_about_as_well_as_alone():
     rng = np.random.default_rng(0)
-    town = (ndimage.gaussian_filter(rng.normal(size=(96, 96)), 1.2) > 0).astype(int)
-    town[::12] = town[:, ::12] = 2
-    truth = np.hstack([town, np.kron(np.arange(16).reshape(4, 4) % 3, np.ones((24, 24), int))])
-    pixels = as_pixels(np.moveaxis(rng.normal(20 + 2.2 * np.eye(3)[truth]), -1, 0))
-    corners = [(row, col) for row in range(8, 96, 24) for col in range(8, 192, 24)]
-    windows = [(Window(*at, 6, 6), truth[at]) for at in corners]
-    blocks = [Block("", label, at, truth[at.within(pixels.window)] == label) for at, label in windows]
-    model = learn(pixels, blocks).model
-    wrong, wrong_alone = (mapped(own, pixels) != truth for own in (model, model.with_options(None, None, True)))
-    assert wrong[:, :96].mean() < wrong_alone[:, :96].mean()
-    assert wrong[:, 96:].mean() < wrong_alone[:, 96:].mean() / 4
+    town = (ndimage.gaussian_filter(rng.normal(size=(120, 120)), 1.5) > 0).astype(int)
+    town[::24] = town[:, ::24] = 2
+    truth = np.hstack([town, np.kron(np.arange(16).reshape(4, 4) % 3, np.ones((30, 30), int))])
+    stored = np.moveaxis(rng.normal(20 + 2.2 * np.eye(3)[truth]), -1, 0)
+
+    def mistakes(cols, **options):
+        pixels, own = as_pixels(stored[..., cols]), truth[:, cols]
+        windows = [Window(row, col, 6, 6) for row in range(0, 120, 15) for col in range(4, own.shape[1], 30)]
+        blocks = [Block("", own[at[:2]], at, own[at.within(pixels.window)] == own[at[:2]]) for at in windows]
+        return mapped(learn(pixels, blocks, **options).model, pixels) != own
+
+    together, pixelwise = mistakes(np.s_[:]), mistakes(np.s_[:], pixelwise=True)
+    for half in np.s_[:120], np.s_[120:]:
+        assert together[:, half].mean() < min(mistakes(half).mean() + 0.02, pixelwise[:, half].mean())
 
 
 @pytest.mark.parametrize("pixelwise", [None, True])

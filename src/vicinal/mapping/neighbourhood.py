@@ -16,10 +16,10 @@ from vicinal.tiles import Window
 FEATURE_STEPS = 1, 1, 1
 STEPS = 1, 2, 4, 8, 4, 2, 1
 HALO = grain.HALO + sum(FEATURE_STEPS) + sum(STEPS)
-FINE, COARSE = 0.35, 0.6  # the grains between which smoothing goes from least to most
-CAUTIOUS_BELOW = 0.7  # in a scene of finer grain than this, a patch that seems coarse is often chance
+FINE, COARSE = 0.35, 0.55  # the grains between which smoothing goes from least to most
+MOST_CAUTION = 0.3  # by which a scene may raise both
 LEAST_REACH = 0.05  # about one step of one pixel
-LEAST_PULL = 0.5  # of training polygons in fine grain, as a share of their pull in coarse grain
+LEAST_PULL = 0.4  # of training polygons in fine grain, as a share of their pull in coarse grain
 OWN_SAY = 0.2  # the power of a pixel's own likelihood in its final probabilities, in fine grain
 
 
@@ -33,8 +33,11 @@ class Gauges(NamedTuple):
     @classmethod
     def of(cls, sample: Tile, pixelwise: np.ndarray, positions: np.ndarray, edges: Edges) -> "Gauges":
         variance = float(np.take(pixelwise, positions, axis=1).var(axis=1, dtype=float).sum())
-        usual = grain.grain(sample.canvas, pixelwise, sample.valid, variance)[positions].clip(0, 1).mean(dtype=float)
-        return cls(edges, variance, max(CAUTIOUS_BELOW - float(usual), 0))
+        grains = grain.grain(sample.canvas, pixelwise, sample.valid, variance)[positions].clip(0, 1)
+        fine, coarse = np.quantile(grains, [0.25, 0.75]).tolist()
+        # A middling grain is a field of mixed pixels where the whole scene is like it. But it is a town where much
+        # of the scene is finer, or where the real fields are far coarser.
+        return cls(edges, variance, min(max(3 * (0.6 - fine), coarse - 0.8, 0), MOST_CAUTION))
 
 
 class Context(NamedTuple):
