@@ -9,6 +9,7 @@ from vicinal.assessment.held_out import summarise
 from vicinal.assessment.stratified import stratified_estimates
 from vicinal.io.labels import Legend
 from vicinal.report import content
+from vicinal.tiles import NO_CLASS
 
 NAMES = ("forest", "grassland", "maize", "urban", "water")
 MARKUP = '<script>document.title="run"</script><b>R&D</b>" onload="x'
@@ -48,7 +49,7 @@ def map_report(names=NAMES, bands=6, polygons=40, shape=(60, 80), text="scene.ti
     classes = patches(shape, count, rng)
     means = 1500 + np.cumsum(rng.normal(0, 500 / bands**0.5, (count, bands)), axis=1)
     image = means.T[:3, classes] + rng.normal(0, 40, shape)
-    classes[: shape[0] // 8, : shape[1] // 4] = content.NO_CLASS
+    classes[: shape[0] // 8, : shape[1] // 4] = NO_CLASS
     unfamiliar = np.zeros(shape, bool)
     unfamiliar[-shape[0] // 9 :, -shape[1] // 5 :] = True
     confidence = (40 + 3 * patches(shape, 20, rng)).astype(np.uint8)

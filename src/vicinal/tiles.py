@@ -7,6 +7,8 @@ import numpy as np
 
 Result = TypeVar("Result")
 
+NO_CLASS = 255  # in place of a position in the legend, as a uint8
+
 
 class Window(NamedTuple):
     """A rectangle of pixels on the image's grid."""

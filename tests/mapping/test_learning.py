@@ -11,9 +11,9 @@ from vicinal.mapping import estimation, learning, validation
 from vicinal.mapping.calibration import calibrate
 from vicinal.mapping.classes import DOF, TEMPERATURE
 from vicinal.mapping.familiarity import check_familiar
-from vicinal.mapping.model import NO_CLASS, SceneModel
+from vicinal.mapping.model import SceneModel
 from vicinal.mapping.pieces import thinned
-from vicinal.tiles import Block, Pixels, Window
+from vicinal.tiles import NO_CLASS, Block, Pixels, Window
 
 
 def as_pixels(stored, valid=None):

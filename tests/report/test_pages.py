@@ -17,12 +17,12 @@ from PIL import Image
 from vicinal.assessment.held_out import summarise
 from vicinal.io.palette import class_colours, rgb
 from vicinal.report.charts import value_axis
-from vicinal.report.content import NO_CLASS
 from vicinal.report.pictures import site_dots, stretch
 from vicinal.report.record import to_record
 from vicinal.report.sections.common import numbers
 from vicinal.report.wording import percent
 from vicinal.report.write import render_page, write_report
+from vicinal.tiles import NO_CLASS
 
 REPORTS = made.every_kind()
 

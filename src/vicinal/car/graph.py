@@ -8,15 +8,13 @@ from scipy import sparse
 
 from vicinal.errors import InputError
 from vicinal.limits import check_limit
-
-_MOST_NAMED = 5
+from vicinal.messages import listing
 
 
 def some_named(noun: str, positions: np.ndarray, names: Sequence[Any] | np.ndarray | None) -> str:
     """The first few items for a note, by name or else by position."""
-    shown = ", ".join(str(position if names is None else names[position]) for position in positions[:_MOST_NAMED])
-    more = f" and {len(positions) - _MOST_NAMED:,} more" if len(positions) > _MOST_NAMED else ""
-    return f"{noun}{'s' * (len(positions) > 1)} {shown}{more}"
+    items = positions if names is None else (names[position] for position in positions)
+    return f"{noun}{'s' * (len(positions) > 1)} {listing(items)}"
 
 
 def as_weights(matrix: Any) -> sparse.csr_array:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from vicinal.errors import InputError
-from vicinal.io.labels import listing
 from vicinal.io.missing import observed
 from vicinal.io.raster import Raster
+from vicinal.messages import listing
 
 ALPHA_EVIDENCE = 1000  # pixels that are not transparent
 # Red, green and blue: in words, and as Sentinel-2 and Landsat 8 number them.

@@ -9,8 +9,9 @@ import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.gaussian.decision import resolve_costs, resolve_priors
-from vicinal.io.labels import Legend, listing
+from vicinal.io.labels import Legend
 from vicinal.io.table_text import find_separator, read_text, split_cells
+from vicinal.messages import listing
 
 
 def read_decision(priors: Any, costs: Any, legend: Legend) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -10,8 +10,8 @@ from rasterio.enums import MaskFlags
 from vicinal.errors import InputError
 from vicinal.io.gdal import open_raster, tiff_block
 from vicinal.io.grid import Grid, apply
-from vicinal.io.labels import listing
 from vicinal.limits import check_limit
+from vicinal.messages import listing
 
 LEAST_CHUNK_SIDE = 256
 LEAST_CHUNK_PIXELS = LEAST_CHUNK_SIDE**2

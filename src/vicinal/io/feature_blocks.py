@@ -8,9 +8,10 @@ import shapely
 
 from vicinal.errors import InputError
 from vicinal.io.grid import Grid
-from vicinal.io.labels import UNLABELLED, Legend, encode_labels, listing
+from vicinal.io.labels import UNLABELLED, Legend, encode_labels
 from vicinal.io.outlines import nowhere, outlines, single_parts, to_pixels
 from vicinal.io.vectors import Features
+from vicinal.messages import listing
 from vicinal.tiles import Block, Window
 
 LABEL_COLUMNS = ("class", "label", "reference")

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from vicinal.errors import InputError
-from vicinal.io.labels import listing
 from vicinal.io.table_text import read_text
 from vicinal.limits import check_limit
+from vicinal.messages import listing
 
 
 class Gal(NamedTuple):

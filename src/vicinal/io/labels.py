@@ -11,6 +11,7 @@ import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.limits import check_limit
+from vicinal.messages import listing
 
 UNLABELLED = -1
 # What R, pandas, spreadsheets and people put in place of a number, in lower case.
@@ -45,13 +46,6 @@ class Legend:
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Legend":
         return cls(tuple(content["codes"]), tuple(content["names"]))
-
-
-def listing(items: Iterable[Any], most: int = 5) -> str:
-    """The first few items, for a message."""
-    items = items if isinstance(items, np.ndarray) else list(items)
-    shown = ", ".join(map(str, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def label_text(label: Any) -> str:

@@ -10,13 +10,13 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.io.bands import empty_bands, find_bands, is_true_alpha, no_such_band
 from vicinal.io.chunks import ChunkStore
-from vicinal.io.labels import listing
 from vicinal.io.masks import OPAQUE, Rule, check_rule, fmask_codes, parse_mask, recognised_rule
 from vicinal.io.missing import USUAL_NODATA, both, observed
 from vicinal.io.placement import Placement
 from vicinal.io.raster import Patch, Raster
 from vicinal.io.raster_file import open_file
 from vicinal.io.xarrays import open_arrays
+from vicinal.messages import listing
 from vicinal.tiles import Window
 
 MaskBand = tuple[Raster, int, Rule]

@@ -7,8 +7,8 @@ import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.io.gdal import split_suffix
-from vicinal.io.labels import listing
 from vicinal.io.raster import Raster
+from vicinal.messages import listing
 
 _CODES = np.arange(2**16)
 # Whether each code is hidden. Snow and water are ground, and stay.

@@ -15,11 +15,11 @@ from vicinal.io.gdal import CLASS_TAG, cause, open_raster, rasterio_window, tiff
 from vicinal.io.grid import Grid
 from vicinal.io.labels import Legend
 from vicinal.io.palette import class_colours, rgb
-from vicinal.tiles import Window
+from vicinal.tiles import NO_CLASS, Window
 
 Write = Callable[[Window, np.ndarray], None]
 
-NONE = 255  # the position, or the percentage, of a pixel that has none
+NONE = NO_CLASS  # the position, or the percentage, of a pixel that has none
 BLOCK = 256
 # Zstandard's lowest level is both faster and smaller than Deflate's on maps.
 LAYOUT = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "zstd", "zstd_level": 1}

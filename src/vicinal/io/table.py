@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from vicinal.errors import InputError
 from vicinal.io import table_numbers as numbers
-from vicinal.io.labels import label_text, listing
+from vicinal.io.labels import label_text
 from vicinal.io.table_layout import name_key
+from vicinal.messages import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal.errors import InputError
-from vicinal.io.labels import MISSING_WORDS, label_text, listing
+from vicinal.io.labels import MISSING_WORDS, label_text
 from vicinal.io.table_numbers import looks_numeric
 from vicinal.io.table_sheets import Sheet
+from vicinal.messages import listing
 
 TOP_ROWS = 50  # the header lies among this many filled rows
 _SUMMARY = re.compile(r"((grand |sub)?totals?|totale|sum|summe|gesamt|mean|average|median)\W*", re.IGNORECASE)

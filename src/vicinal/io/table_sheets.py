@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from vicinal.errors import InputError
-from vicinal.io.labels import label_text, listing
+from vicinal.io.labels import label_text
 from vicinal.io.table_text import SAMPLE_CHARACTERS, find_separator, read_text, split_cells
+from vicinal.messages import listing
 
 BLOCK_BYTES = 2**24  # also the longest row
 

@@ -8,7 +8,8 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.io.grid import Grid
 from vicinal.io.label_raster import is_raster, open_labels
-from vicinal.io.labels import UNLABELLED, Legend, encode_labels, listing
+from vicinal.io.labels import UNLABELLED, Legend, encode_labels
+from vicinal.messages import listing
 from vicinal.tiles import Block
 
 MOST_PATCHES = 10_000  # of a label raster; one that is itself a map may have millions, mostly specks

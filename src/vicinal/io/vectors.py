@@ -15,8 +15,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from vicinal.errors import InputError
 from vicinal.io.gdal import cause, split_suffix
-from vicinal.io.labels import listing
 from vicinal.io.table_text import decoded
+from vicinal.messages import listing
 
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")  # pyogrio's wheels have no driver for them
 CSV_POINTS = {"X_POSSIBLE_NAMES": "x,lon,lng,long,longitude,easting", "Y_POSSIBLE_NAMES": "y,lat,latitude,northing"}

@@ -25,8 +25,8 @@ class Bands(NamedTuple):
     def of(cls, sample: Mosaic, training_values: np.ndarray) -> "Bands":
         valid = sample.pixels.valid
         most = min(MOST_PIXELS, MOST_VALUES // training_values.shape[1])
-        rows, cols = np.nonzero(valid)
-        rows, cols = rows[evenly(len(rows), most)], cols[evenly(len(rows), most)]
+        observed = np.argwhere(valid)
+        rows, cols = observed[evenly(len(observed), most)].T
         values = sample.pixels.values(rows, cols)
         varying = (values != values[0]).any(axis=0) | (training_values != values[0]).any(axis=0)
         if not varying.any():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal.errors import InputError
 from vicinal.mapping.mosaic import Mosaic
 from vicinal.mapping.pieces import Piece, around, batches, cut, evenly
 from vicinal.tiles import Block, Pixels, Survey, Window
@@ -40,7 +41,7 @@ class _Reading(NamedTuple):
 def read_excerpt(
     survey: Survey, shape: tuple[int, int], blocks: Sequence[Block], bands: int, whole: Mosaic | None
 ) -> Excerpt:
-    """`whole` is the entire scene, if that is small enough to serve as the mosaic. Some block must be observed."""
+    """`whole` is the entire scene, if that is small enough to serve as the mosaic."""
     pieces = cut(blocks)
     room = min(MOST_PIXELS, MOST_VALUES // bands) / len(pieces)
     side = int(np.clip(room**0.5, *SIDES))
@@ -57,7 +58,7 @@ def read_excerpt(
             landmarks[piece.block] = reading.landmark
         patches += [(piece.block, *patch) for patch in reading.patches]
     if not sizes.any():
-        raise NothingObserved
+        raise InputError("Every training pixel is missing or masked; check --mask and --nodata.")
     mosaic = whole or Mosaic.of([pixels for _, _, pixels in patches])
     owners = _owners(mosaic, blocks)
     counted = owners >= 0
@@ -69,10 +70,6 @@ def read_excerpt(
     rows, cols = np.nonzero(counted & mosaic.pixels.valid)
     kept = _fair_share(owners[rows, cols], min(MOST_ROWS, MOST_VALUES // (10 * bands)))
     return Excerpt(mosaic, owners, rows[kept], cols[kept], sizes, totals / np.maximum(sizes, 1)[:, None], landmarks)
-
-
-class NothingObserved(Exception):
-    """Every training pixel is missing or masked."""
 
 
 def _read_all(

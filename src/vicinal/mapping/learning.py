@@ -11,13 +11,14 @@ import numpy as np
 from vicinal.equicorrelation.statistics import BlockStatistics
 from vicinal.errors import InputError
 from vicinal.mapping.estimation import MOST_FEATURES
-from vicinal.mapping.excerpt import Excerpt, NothingObserved, read_excerpt
+from vicinal.mapping.excerpt import Excerpt, read_excerpt
 from vicinal.mapping.familiarity import unfamiliar_share
 from vicinal.mapping.fitting import Trainer
 from vicinal.mapping.model import SceneModel
 from vicinal.mapping.mosaic import is_small, sample_scene
 from vicinal.mapping.pieces import thinned
 from vicinal.mapping.validation import HeldOutPixels, naive_error, plan_folds, rows_apart, validate
+from vicinal.messages import listing
 from vicinal.threads import threaded_map
 from vicinal.tiles import Block, Survey
 
@@ -49,10 +50,7 @@ def learn(
 ) -> Learned:
     blocks, stands_for = _few_enough(blocks, notes)
     sample = sample_scene(survey, shape)
-    try:
-        excerpt = read_excerpt(survey, shape, blocks, len(band_names), sample if is_small(shape) else None)
-    except NothingObserved:
-        raise InputError("Every training pixel is missing or masked; check --mask and --nodata.") from None
+    excerpt = read_excerpt(survey, shape, blocks, len(band_names), sample if is_small(shape) else None)
     _check_observed(blocks, excerpt.sizes, class_names, notes)
     observed = excerpt.sizes > 0
     blocks, excerpt = [block for block, kept in zip(blocks, observed, strict=True) if kept], _without_empty(excerpt)
@@ -96,8 +94,7 @@ def _check_observed(blocks: Sequence[Block], sizes: np.ndarray, class_names: Seq
             "outline it where the image is clear, or leave it out with --ignore."
         )
     if empty := [block.name for block, size in zip(blocks, sizes, strict=True) if not size]:
-        more = f" and {len(empty) - 20:,} more" if len(empty) > 20 else ""
-        notes.append(f"Left out of training, with every pixel missing or masked: {', '.join(empty[:20])}{more}.")
+        notes.append(f"Left out of training, with every pixel missing or masked: {listing(empty, 20)}.")
     drawn = sum(np.count_nonzero(block.inside) for block in blocks)
     if hidden := drawn - int(sizes.sum()):
         notes.append(f"{hidden:,} of the {drawn:,} training pixels are missing or masked, and were not used.")

@@ -17,9 +17,8 @@ from vicinal.mapping.calibration import sharpen
 from vicinal.mapping.classes import TEMPERATURE, Classes, Rule
 from vicinal.mapping.features import Features
 from vicinal.mapping.neighbourhood import HALO, Context, Gauges, Surroundings
-from vicinal.tiles import Pixels, Window
+from vicinal.tiles import NO_CLASS, Pixels, Window
 
-NO_CLASS = 255
 _PIXELS_IN_CACHE = 32_000
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.assessment.folds import NEVER_HELD_OUT, group_folds
+from vicinal.equicorrelation.statistics import sums_by
 from vicinal.gaussian.decision import decide
 from vicinal.mapping.calibration import calibrate
 from vicinal.mapping.fitting import Trainer
@@ -57,7 +58,7 @@ def validate(
     pixels = calibrate(alone, *evidence)
     final = pixels if model.pixelwise else calibrate(mapped, *evidence)
 
-    means = trainer.statistics(trainer.rows, np.arange(len(trainer.rows))).means
+    means = sums_by(trainer.row_blocks, trainer.rows, len(labels)) / np.bincount(trainer.row_blocks)[:, None]
     whole = np.full((len(labels), len(model.priors)), np.nan)
     to_bands = np.linalg.pinv(trainer.bands.standard.axes[:, :-1])
     for fold, own in enumerate(models):

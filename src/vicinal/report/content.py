@@ -12,7 +12,6 @@ from vicinal.assessment.stratified import Stratified
 from vicinal.io.labels import Legend
 
 PREVIEW_SIDE = 1000  # pixels; take every n-th row and column so that no side of a preview is longer
-NO_CLASS = 255  # in a preview
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from vicinal.io.palette import rgb
 from vicinal.report.blocks import Cell, Picture
-from vicinal.report.content import NO_CLASS
+from vicinal.tiles import NO_CLASS
 
 BLANK = "#f1f1ef"  # where nothing was observed
 PALE_TO_DARK = ("#fbdf8a", "#f7a859", "#e8704f", "#b02f62", "#4a1260")

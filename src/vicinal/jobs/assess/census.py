@@ -9,9 +9,9 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.io.areas import PixelAreas
 from vicinal.io.label_raster import open_labels, stripes
-from vicinal.report.content import NO_CLASS, PREVIEW_SIDE, Areas
+from vicinal.report.content import PREVIEW_SIDE, Areas
 from vicinal.threads import threaded_map
-from vicinal.tiles import Window
+from vicinal.tiles import NO_CLASS, Window
 
 
 class Census:

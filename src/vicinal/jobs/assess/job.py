@@ -11,11 +11,12 @@ from vicinal.assessment.stratified import Stratified, stratified_estimates
 from vicinal.errors import InputError
 from vicinal.io.gdal import gdal_settings
 from vicinal.io.label_raster import is_raster
-from vicinal.io.labels import Legend, listing
+from vicinal.io.labels import Legend
 from vicinal.jobs.assess.census import Census
 from vicinal.jobs.assess.pairs import STRATUM, Pairs, raster_pairs
 from vicinal.jobs.assess.result import Assessment
 from vicinal.limits import check_limit
+from vicinal.messages import listing
 from vicinal.report.content import Areas, AssessReport
 
 

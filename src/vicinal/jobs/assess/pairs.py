@@ -10,9 +10,8 @@ from vicinal.assessment.confusion import confusion_matrix
 from vicinal.io.label_raster import open_labels
 from vicinal.io.labels import UNLABELLED, Legend, encode_labels
 from vicinal.jobs.assess.census import Census
-from vicinal.report.content import NO_CLASS
 from vicinal.threads import threaded_map
-from vicinal.tiles import Window
+from vicinal.tiles import NO_CLASS, Window
 
 STRATUM = "stratum"  # the column in which a drawn sample records each point's class on the map
 

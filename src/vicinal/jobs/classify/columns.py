@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from vicinal.errors import InputError
-from vicinal.io.labels import UNLABELLED, listing
+from vicinal.io.labels import UNLABELLED
 from vicinal.io.table import Table
 from vicinal.limits import check_limit
+from vicinal.messages import listing
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|fid|objectid|index)([\W_]\d*)?|id[\W_].*|unnamed: \d+)|.*[a-z]I[Dd]")
 _DATE_NAME = re.compile(r"(.*[\W_])?(date|datum|fecha|datetime|timestamp)([\W_].*)?", re.IGNORECASE)

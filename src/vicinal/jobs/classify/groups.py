@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.errors import InputError
-from vicinal.io.labels import UNLABELLED, Legend, listing
+from vicinal.io.labels import UNLABELLED, Legend
 from vicinal.io.table import Table
+from vicinal.messages import listing
 
 _NO_ID = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
 

@@ -8,12 +8,12 @@ from scipy import sparse
 from vicinal.car.graph import clean_weights
 from vicinal.errors import InputError
 from vicinal.io.gal import Gal
-from vicinal.io.labels import listing
 from vicinal.io.table import Table
 from vicinal.io.table_places import Places, crs_of, places_in_columns, places_of_shapes, shapes_of
 from vicinal.jobs.classify.options import Rule
 from vicinal.jobs.classify.rows import Rows
 from vicinal.jobs.classify.spatial import Graph, Located
+from vicinal.messages import listing
 
 
 @dataclass(frozen=True)

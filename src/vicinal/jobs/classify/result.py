@@ -1,7 +1,7 @@
 """A classified table, and its files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal.gaussian.decision import decide
-from vicinal.io.labels import Legend, listing
+from vicinal.io.labels import Legend
 from vicinal.io.output import staged_output
 from vicinal.io.table import Table
 from vicinal.io.table_output import write_csv
 from vicinal.jobs.classify.groups import Groups
 from vicinal.jobs.classify.model import TableModel
+from vicinal.jobs.column_names import unused_name
 from vicinal.jobs.persistence import save
+from vicinal.messages import listing
 from vicinal.report.content import ClassifyReport
 from vicinal.report.write import write_report
 
@@ -85,13 +87,13 @@ class Classification:
     def _group_columns(self, groups: Groups) -> dict[str, Any]:
         _, first, sizes = np.unique(groups.of_rows, return_index=True, return_counts=True)
         columns = {"rows": sizes, **self._decisions(self.probabilities[first], self._names)}
-        return {_unused(groups.column, columns): groups.names, **columns}
+        return {unused_name(groups.column, columns): groups.names, **columns}
 
 
 def displaced(table: Table, legend: Legend) -> dict[str, str]:
     """New names for the input's columns that are called like ours."""
     added = _added(legend)
-    return {name: _unused(name, [*added, *table.columns]) for name in table.columns if name in added}
+    return {name: unused_name(name, [*added, *table.columns]) for name in table.columns if name in added}
 
 
 def note_displaced(table: Table, legend: Legend, notes: list[str]) -> None:
@@ -103,17 +105,11 @@ def _added(legend: Legend) -> list[str]:
     return ["predicted", *(f"p_{name}" for name in legend.names)]
 
 
-def _unused(name: str, taken: Sequence[str] | Mapping[str, Any]) -> str:
-    return _unused(f"{name}_input", taken) if name in taken else name
-
-
 def _for_geopackage(frame: Any) -> Any:
-    """A GeoPackage has one geometry a row, and cannot tell `Predicted` from `predicted`, which keeps its name."""
-    spare = frame.select_dtypes("geometry").columns.drop(frame.active_geometry_name)
-    frame = frame.assign(**{name: frame[name].to_wkt() for name in spare})
+    """A GeoPackage cannot tell `Predicted` from `predicted`, which keeps its name."""
     taken: list[str] = []
     renamed = {}
     for name in reversed(frame.columns):
-        taken.append(_unused(str(name).lower(), taken))
+        taken.append(unused_name(str(name).lower(), taken))
         renamed[name] = f"{name}{taken[-1][len(str(name)) :]}"
     return frame.rename(columns=renamed)

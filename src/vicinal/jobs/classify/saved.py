@@ -9,7 +9,7 @@ import numpy as np
 from vicinal.errors import InputError
 from vicinal.io.costs import read_decision
 from vicinal.io.gal import read_gal
-from vicinal.io.labels import Legend, label_text, listing
+from vicinal.io.labels import Legend, label_text
 from vicinal.io.table import Table
 from vicinal.jobs.classify.columns import Columns
 from vicinal.jobs.classify.filling import Filler
@@ -17,6 +17,7 @@ from vicinal.jobs.classify.listed import Listed
 from vicinal.jobs.classify.model import TableModel
 from vicinal.jobs.classify.options import Options
 from vicinal.jobs.persistence import kind_of, load_kind
+from vicinal.messages import listing
 
 _KINDS = ("table", "equicorrelated", "car")
 

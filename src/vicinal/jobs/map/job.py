@@ -111,7 +111,7 @@ def map_image(
     facts = {role: os.path.basename(path) for role, path in paths.items()}
     if masks:
         facts["Masks"] = ", ".join(os.path.basename(one) if isinstance(one, str) else str(one[1]) for one in masks)
-    stream = TileStream(mapped, classifier, len(fitted.legend), probabilities, scheduler, notes)
+    stream = TileStream(mapped, classifier, probabilities, scheduler, notes)
     return MapResult(fitted, notes, stream, learned, layer, Origin(list(map(os.path.abspath, inputs)), facts))
 
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from vicinal.errors import InputError
 from vicinal.io.grid import Grid
-from vicinal.io.labels import Legend, listing
+from vicinal.io.labels import Legend
 from vicinal.io.scene import Scene
 from vicinal.jobs.map.reading import Reading, storage_of
 from vicinal.jobs.persistence import load_kind
 from vicinal.mapping.familiarity import check_familiar, ground_has_changed
 from vicinal.mapping.model import SceneModel
+from vicinal.messages import listing
 from vicinal.tiles import Survey
 
 

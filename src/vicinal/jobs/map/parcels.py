@@ -12,13 +12,15 @@ import shapely
 from vicinal.assessment.held_out import summarise
 from vicinal.gaussian.decision import decide
 from vicinal.io.grid import Grid
-from vicinal.io.labels import UNLABELLED, Legend, listing
+from vicinal.io.labels import UNLABELLED, Legend
 from vicinal.io.outlines import nowhere, outlines, to_pixels
 from vicinal.io.vectors import features_of, read_frame
+from vicinal.jobs.column_names import unused_name
 from vicinal.jobs.map.parcel_sums import ParcelSums, TileParcels
 from vicinal.jobs.map.parcel_training import trained_parcels
 from vicinal.mapping.learning import Learned
 from vicinal.mapping.model import SceneModel
+from vicinal.messages import listing
 from vicinal.report.content import Parcels
 
 
@@ -103,10 +105,7 @@ class ParcelLayer:
         frame = frame.reset_index(drop=True)
         clashing = frame.columns.intersection(list(columns))
         for name in clashing:
-            spare = f"{name}_input"
-            while spare in frame.columns or spare in columns:
-                spare += "_input"
-            frame = frame.rename(columns={name: spare})
+            frame = frame.rename(columns={name: unused_name(name, [*frame.columns, *columns])})
         if len(clashing):
             notes.append(f"The parcels' own columns {listing(clashing)} are written with _input after their names.")
         return pd.concat([frame, pd.DataFrame(columns)], axis=1)

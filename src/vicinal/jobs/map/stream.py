@@ -16,13 +16,13 @@ from vicinal.tiles import Window
 
 class TileStream:
     def __init__(
-        self, scene: Scene, classifier: SceneModel, classes: int, probabilities: bool, scheduler: Any, notes: list[str]
+        self, scene: Scene, classifier: SceneModel, probabilities: bool, scheduler: Any, notes: list[str]
     ) -> None:
         self.scene, self.scheduler = scene, scheduler
         preview_step = -(-max(scene.grid.shape) // PREVIEW_SIDE)
         areas = PixelAreas(scene.grid, notes)
         self.mapper = TileMapper(classifier, probabilities, areas, scene.preview_bands, preview_step)
-        self.windows = scene.tiles(tile_side(classifier.halo, len(scene.band_names), classes))
+        self.windows = scene.tiles(tile_side(classifier.halo, len(scene.band_names), len(classifier.priors)))
 
     def with_halo(self, core: Window) -> Window:
         return core.grown(self.mapper.classifier.halo, self.scene.grid.shape)

@@ -8,7 +8,8 @@ from vicinal.errors import InputError
 from vicinal.io.raster_writers import NONE
 from vicinal.jobs.map.stream import TileStream
 from vicinal.jobs.map.tile import MappedTile, thinned
-from vicinal.report.content import NO_CLASS, Areas, Preview
+from vicinal.report.content import Areas, Preview
+from vicinal.tiles import NO_CLASS
 
 
 class Summary:

@@ -7,12 +7,13 @@ import numpy as np
 from vicinal.io.labels import Legend
 from vicinal.report.blocks import Block, Card, Facts, Key, Row, Section, Table, Text
 from vicinal.report.charts import BLUE, Series, line_chart, value_axis
-from vicinal.report.content import NO_CLASS, ClassifyReport, Figure, Sites
+from vicinal.report.content import ClassifyReport, Figure, Sites
 from vicinal.report.pictures import PALE_TO_DARK, graded_key, indexed, site_dots
 from vicinal.report.sections.calibration import calibration_section
 from vicinal.report.sections.common import Column, bars, class_cells, numbers, table
 from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, suspects_section
 from vicinal.report.wording import counted, number, percent
+from vicinal.tiles import NO_CLASS
 
 CORRELATIONS_SHOWN = 10
 METHODS = {

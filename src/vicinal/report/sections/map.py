@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal.io.labels import Legend
 from vicinal.report.blocks import Card, Cell, Row, Section, Text
-from vicinal.report.content import NO_CLASS, MapReport, Parcels
+from vicinal.report.content import MapReport, Parcels
 from vicinal.report.pictures import MARK, PALE_TO_DARK, faded, graded_key, indexed, photograph, stretch
 from vicinal.report.sections.calibration import calibration_section
 from vicinal.report.sections.common import (
@@ -22,6 +22,7 @@ from vicinal.report.sections.common import (
 from vicinal.report.sections.held_out import accuracy_cards, accuracy_section, suspects_section
 from vicinal.report.sections.training import advice_section, spectra_section, worth_section
 from vicinal.report.wording import accuracy_interval, counted, percent
+from vicinal.tiles import NO_CLASS
 
 CONFIDENCE_EDGES = (50, 70, 85, 95)
 
